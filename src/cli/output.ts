@@ -1,0 +1,23 @@
+import { printable } from "../core/text.ts";
+
+/** Prints lines of a command's result. Each is escaped, since most hold text from a sandbox. */
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(""));
+}
+
+/** Prints Cordon's own words, apart from any result. */
+export function say(...lines: string[]): void {
+  process.stderr.write(lines.map((line) => `cordon: ${printable(line)}\n`).join(""));
+}
+
+/** JSON that is also safe on a terminal: `JSON.stringify` leaves C1 and direction characters as they are. */
+export function safeJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, undefined, indent).replace(
+    /[\u007f-\u009f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+export function printJson(value: unknown): void {
+  process.stdout.write(`${safeJson(value, 2)}\n`);
+}

@@ -1,0 +1,43 @@
+import type { Decision } from "./decision.ts";
+import type { Enforcement, LimitName } from "./limits.ts";
+import type { Policy } from "./policy.ts";
+
+/** Why a run ended: its command returned, a person stopped it, a limit struck, or Cordon failed. */
+export type EndReason = "exit" | "stopped" | "time" | "memory" | "disk" | "failed";
+
+export type EventBody =
+  | {
+      type: "run.start";
+      run: string;
+      name?: string;
+      argv: string[];
+      cwd: string;
+      user: string;
+      project: string;
+      commit?: string;
+      from?: string;
+      /** With the values of `env` left out: they can be secrets. */
+      policy: Policy;
+      enforced: Enforcement;
+    }
+  | { type: "run.end"; exitCode: number; reason: EndReason; signal?: string; error?: string }
+  | { type: "run.limit"; limit: LimitName; decision: Decision }
+  | { type: "policy.allow"; entry: string; user: string }
+  | { type: "process.exec"; pid: number; argv: string[]; cwd: string; user: string }
+  | { type: "process.exit"; pid: number; exitCode: number }
+  /** What the sandbox was not shown. `paths` is cut short when `count` is large. */
+  | { type: "workspace.hide"; paths: string[]; count: number; home: string }
+  | { type: "workspace.apply" | "workspace.undo"; user: string; paths: string[]; refs: string[] }
+  | { type: "net.dns"; host: string; decision: Decision }
+  | { type: "net.connect"; host: string; port: number; address?: string; decision: Decision }
+  | { type: "net.close"; host: string; port: number; bytesSent: number; bytesReceived: number; error?: string }
+  /** Events that were folded or dropped to keep the record bounded. */
+  | { type: "sensor.lost"; count: number; source: string };
+
+export type Witness = "host" | "guest" | "agent";
+
+/** An event as the record holds it. */
+export type RecordedEvent = EventBody & { seq: number; time: string; witness: Witness; prev: string };
+
+/** Resolves once the event is written. If it rejects, the action must not happen. */
+export type Emit = (event: EventBody) => Promise<void>;

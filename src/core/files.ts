@@ -1,0 +1,29 @@
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { errorCode } from "./errors.ts";
+
+/** Replaces a private file so that a reader, or a crash of this process, finds the old content or the new. */
+export function writeWhole(path: string, content: string | Buffer): void {
+  const draft = `${path}.${process.pid}.draft`;
+  try {
+    writeFileSync(draft, content, { mode: 0o600 });
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
+}
+
+/** A file's text, or undefined if there is no such file. */
+export function readTextIfPresent(path: string): string | undefined {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+/** Whether `path` is `folder` or lies below it. Both are absolute and normalised. */
+export function isWithin(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
+}

@@ -1,0 +1,27 @@
+/** Limits that a person set. One that is left out takes a default that only guards the machine. */
+export interface Limits {
+  /** Milliseconds. */
+  time?: number;
+  /** Bytes. */
+  memory?: number;
+  cpus?: number;
+  processes?: number;
+  /** Bytes. */
+  disk?: number;
+}
+
+export type LimitName = keyof Limits;
+
+export interface EnforcedLimit {
+  value: number;
+  /** The mechanism; null for a default that this machine cannot enforce. */
+  by: "cgroup v1" | "cgroup v2" | "rlimit" | "supervisor" | null;
+}
+
+/** What a run really got, as opposed to what its policy asked for. */
+export interface Enforcement {
+  isolation: "container";
+  /** The host user id that the workload runs as. */
+  hostUid: number;
+  limits: Partial<Record<LimitName, EnforcedLimit>>;
+}

@@ -1,0 +1,20 @@
+import type { Duplex } from "node:stream";
+
+/** Inside, 198.18.0.1 is the sandbox's own address. The gateway hands out the rest of 198.18.0.0/15 for names. */
+export const SANDBOX_ADDRESS = "198.18.0.1";
+
+/** A TCP connection that the workload made, and where it meant it to go. */
+export interface OutboundConnection {
+  /** Half-open: `end()` sends FIN, and `destroy()` before both sides have ended resets. */
+  stream: Duplex;
+  /** IPv4; 127.0.0.1 for a forwarded loopback port. */
+  address: string;
+  port: number;
+}
+
+/** Where a sandbox's traffic ends. */
+export interface NetworkHandler {
+  /** Answers a DNS packet, or resolves to undefined to drop it. Never rejects. */
+  answerDns(query: Buffer): Promise<Buffer | undefined>;
+  accept(connection: OutboundConnection): void;
+}

@@ -1,0 +1,50 @@
+/**
+ * One path of a tree that enters or leaves a sandbox. `path` is relative and `/`-separated, and a
+ * folder comes before what it holds. Bytes that are not UTF-8 are kept as `path-bytes.ts` describes.
+ */
+export type TreeEntry =
+  /** `opaque`: the folder was made anew, so what the host has below it is gone unless it is listed. */
+  | { kind: "directory"; path: string; mode: number; opaque: boolean }
+  /** `content` can be read only until the next entry is asked for; what is left unread is skipped. */
+  | { kind: "file"; path: string; mode: number; size: number; mtimeMs: number; content: AsyncIterable<Buffer> }
+  | { kind: "symlink"; path: string; target: string }
+  /** A file, or a folder with all that it holds. */
+  | { kind: "deleted"; path: string }
+  /** A socket, FIFO or device, or something too large or too deep to carry. */
+  | { kind: "unsupported"; path: string; reason: string };
+
+/** One path of the layer that lies over the host's files. A folder comes before what it holds. */
+export type MaskEntry =
+  | { kind: "directory"; path: string; mode: number }
+  /** A file, or a whole folder, that is absent inside. */
+  | { kind: "hidden"; path: string }
+  /** A stand-in, such as a configuration file without its tokens. */
+  | { kind: "file"; path: string; mode: number; content: Buffer };
+
+/** A host folder that appears inside at the same path, with writes kept apart. */
+export interface Stage {
+  /** Lower-case letters and digits. */
+  name: string;
+  path: string;
+  writable: boolean;
+  mask: MaskEntry[];
+}
+
+/** The name under which the private HOME is exported and imported, like a stage. */
+export const HOME_TREE = "home";
+
+export interface ToolRun {
+  stdout: AsyncIterable<Buffer>;
+  /** Settles once the tool has ended. Read `stdout` to its end, or break out of it, first. */
+  exitCode: Promise<number>;
+}
+
+/** A sandbox's files, as the workspace layer sees them. All that comes out is hostile data. */
+export interface StagedFiles {
+  /** What was written in a stage (which can equal what the host has), or all of HOME. */
+  exportTree(name: string): AsyncIterable<TreeEntry>;
+  /** Writes entries as the workload would. Missing parents are made, and what is in the way is replaced. */
+  importTree(name: string, entries: AsyncIterable<TreeEntry>): Promise<void>;
+  /** Runs a program on the staged files, confined, with no network and a time limit. */
+  runTool(argv: string[], options: { cwd: string; env?: Record<string, string>; stdin?: Buffer }): ToolRun;
+}
