@@ -1,0 +1,1 @@
+exports.start = (args) => require(`${process.env.CORDON_DIST ?? "../dist"}/cli.cjs`).main(args);

@@ -1,0 +1,133 @@
+import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { CordonError, errorCode, errorMessage } from "../core/errors.ts";
+import type { EndReason } from "../core/event.ts";
+import { readTextIfPresent, writeWhole } from "../core/files.ts";
+import { isAlive } from "../core/process-identity.ts";
+import { listed } from "../core/text.ts";
+
+const RUN_FORMAT = 1;
+
+/** `runs/<id>/run.json`: what is needed to find and list a run. The record is the account of what it did. */
+export interface RunInfo {
+  version: typeof RUN_FORMAT;
+  id: string;
+  name?: string;
+  project: string;
+  argv: string[];
+  startedAt: string;
+  from?: string;
+  /** The supervisor's process identity. */
+  supervisor: string;
+  end?: { at: string; exitCode: number; reason: EndReason };
+  /** Set once `rm` has taken the run out of the listings; its record stays. */
+  removed?: boolean;
+}
+
+export type RunState = "running" | "finished" | "unfinished";
+
+export function runState(run: RunInfo): RunState {
+  if (run.end) return "finished";
+  return isAlive(run.supervisor) ? "running" : "unfinished";
+}
+
+/** The runs in one state folder. */
+export class RunStore {
+  readonly stateDir: string;
+
+  constructor(stateDir: string) {
+    this.stateDir = stateDir;
+  }
+
+  folderOf(id: string): string {
+    return join(this.stateDir, "runs", id);
+  }
+
+  /** Makes the state folder, private to its owner. */
+  prepare(): void {
+    try {
+      mkdirSync(join(this.stateDir, "runs"), { recursive: true, mode: 0o700 });
+      if (statSync(this.stateDir).mode & 0o077) chmodSync(this.stateDir, 0o700);
+    } catch (cause) {
+      throw new CordonError(`Cannot use ${this.stateDir} for Cordon's state: ${errorMessage(cause)}`, {
+        remedy: "Set CORDON_HOME to a folder that you own, on a disk with free space.",
+        cause,
+      });
+    }
+  }
+
+  create(fields: Omit<RunInfo, "version" | "id">): RunInfo {
+    for (;;) {
+      // An id is a handle, not a secret, and loading node:crypto would delay the sandbox's start.
+      const id = Math.floor(Math.random() * 2 ** 48)
+        .toString(16)
+        .padStart(12, "0");
+      try {
+        mkdirSync(this.folderOf(id), { mode: 0o700 });
+      } catch (error) {
+        if (errorCode(error) === "EEXIST") continue;
+        throw error;
+      }
+      const run: RunInfo = { version: RUN_FORMAT, id, ...fields };
+      this.save(run);
+      return run;
+    }
+  }
+
+  save(run: RunInfo): void {
+    writeWhole(join(this.folderOf(run.id), "run.json"), JSON.stringify(run));
+  }
+
+  /** Undefined for a folder whose run never got as far as being described. */
+  read(id: string): RunInfo | undefined {
+    const text = readTextIfPresent(join(this.folderOf(id), "run.json"));
+    try {
+      return text === undefined ? undefined : (JSON.parse(text) as RunInfo);
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Newest first, removed runs included. */
+  list(): RunInfo[] {
+    return this.ids()
+      .flatMap((id) => this.read(id) ?? [])
+      .sort((a, b) => b.startedAt.localeCompare(a.startedAt));
+  }
+
+  /** The newest run with this name, or the one whose id starts with it. */
+  find(reference: string): RunInfo {
+    const runs = this.list();
+    const named = runs.filter((run) => run.name === reference);
+    const byId = reference === "" ? [] : runs.filter((run) => run.id.startsWith(reference));
+    const found = named.find((run) => !run.removed) ?? named[0] ?? (byId.length === 1 ? byId[0] : undefined);
+    if (found) return readable(found);
+    if (byId.length > 1) {
+      throw new CordonError(`"${reference}" could mean ${listed(byId.map((run) => run.id))}.`, {
+        remedy: "Give more of the id.",
+      });
+    }
+    throw new CordonError(`There is no run "${reference}".`, { remedy: "List the runs with: cordon ls --all" });
+  }
+
+  latest(project: string, accept: (run: RunInfo) => boolean = () => true): RunInfo | undefined {
+    const found = this.list().find((run) => run.project === project && !run.removed && accept(run));
+    return found && readable(found);
+  }
+
+  private ids(): string[] {
+    try {
+      return readdirSync(join(this.stateDir, "runs"));
+    } catch (error) {
+      if (errorCode(error) === "ENOENT") return [];
+      throw error;
+    }
+  }
+}
+
+function readable(run: RunInfo): RunInfo {
+  if (run.version === RUN_FORMAT) return run;
+  throw new CordonError(`Run ${run.id} was stored by a newer Cordon (format ${run.version}).`, {
+    remedy: "Upgrade Cordon to open it.",
+  });
+}

@@ -1,0 +1,25 @@
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { CordonError } from "../core/errors.ts";
+import { isWithin } from "../core/files.ts";
+import type { HostContext } from "../core/host-context.ts";
+
+export interface Project {
+  /** Absolute, with no symbolic link in it. */
+  root: string;
+}
+
+/** The enclosing git work tree, else the current folder. Never one that holds the person's home. */
+export function findProject(host: Pick<HostContext, "cwd" | "home">): Project {
+  const cwd = realpathSync.native(host.cwd);
+  const home = existsSync(host.home) ? realpathSync.native(host.home) : host.home;
+  if (isWithin(home, cwd)) {
+    throw new CordonError(`${cwd} cannot be a project, because that would show all of your home folder.`, {
+      remedy: "Change to the project's own folder.",
+    });
+  }
+  for (let folder = cwd; !isWithin(home, folder); folder = dirname(folder)) {
+    if (existsSync(join(folder, ".git"))) return { root: folder };
+  }
+  return { root: cwd };
+}
