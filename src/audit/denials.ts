@@ -1,0 +1,70 @@
+import type { Decision } from "../core/decision.ts";
+import type { EventBody } from "../core/event.ts";
+
+export interface Denial {
+  /** `host:443`; a bare host for a name that was only looked up; `memory limit` for a limit. */
+  subject: string;
+  count: number;
+  /** The first decision of this subject and rule. */
+  decision: Decision;
+}
+
+/** A workload can ask for any number of names. Denials past this many are counted in one row. */
+export const MAX_DENIALS = 1000;
+
+interface Row extends Denial {
+  host?: string;
+  isLookup?: boolean;
+}
+
+/** Counts a run's denials as its events go by, in bounded memory. */
+export class DenialTally {
+  private readonly rows = new Map<string, Row>();
+  private overflow: Denial | undefined;
+
+  add(event: EventBody): void {
+    if (!("decision" in event) || event.decision.effect !== "deny") return;
+    const row = rowOf(event);
+    const key = `${row.subject}\n${row.decision.rule}`;
+    const known = this.rows.get(key);
+    if (known) known.count++;
+    // There are only a few limits, and a flood of names must not push them out.
+    else if (this.rows.size < MAX_DENIALS || event.type === "run.limit") this.rows.set(key, row);
+    else if (this.overflow) this.overflow.count++;
+    else this.overflow = overflowRow(row.decision);
+  }
+
+  /** In order of first appearance. A lookup is left out if a connection to that host was refused too. */
+  list(): Denial[] {
+    const rows = [...this.rows.values()];
+    const dialled = new Set(rows.filter((row) => !row.isLookup).map((row) => row.host));
+    return [...rows.filter((row) => !(row.isLookup && dialled.has(row.host))), this.overflow ?? []]
+      .flat()
+      .map(({ subject, count, decision }) => ({ subject, count, decision }));
+  }
+}
+
+function rowOf(event: Extract<EventBody, { decision: Decision }>): Row {
+  const { decision } = event;
+  switch (event.type) {
+    case "net.dns":
+      return { subject: event.host, count: 1, decision, host: event.host, isLookup: true };
+    case "net.connect":
+      return { subject: `${event.host}:${event.port}`, count: 1, decision, host: event.host };
+    case "run.limit":
+      return { subject: `${event.limit} limit`, count: 1, decision };
+    default:
+      // A record can hold event types that were added later.
+      return { subject: (event as EventBody).type, count: 1, decision };
+  }
+}
+
+function overflowRow({ layer }: Decision): Denial {
+  const reason = `Only the first ${MAX_DENIALS} different denials are listed.`;
+  const remedy = "See them all with: cordon log --type net";
+  return {
+    subject: "other destinations",
+    count: 1,
+    decision: { effect: "deny", layer, rule: "various", reason, remedy },
+  };
+}
