@@ -30,7 +30,16 @@ export type EventBody =
   | { type: "workspace.apply" | "workspace.undo"; user: string; paths: string[]; refs: string[] }
   | { type: "net.dns"; host: string; decision: Decision }
   | { type: "net.connect"; host: string; port: number; address?: string; decision: Decision }
-  | { type: "net.close"; host: string; port: number; bytesSent: number; bytesReceived: number; error?: string }
+  | {
+      type: "net.close";
+      host: string;
+      port: number;
+      /** The address that answered, which need not be the first that was tried. */
+      address?: string;
+      bytesSent: number;
+      bytesReceived: number;
+      error?: string;
+    }
   /** Events that were folded or dropped to keep the record bounded. */
   | { type: "sensor.lost"; count: number; source: string };
 

@@ -1,0 +1,106 @@
+import type { Decision } from "../core/decision.ts";
+import type { Emit } from "../core/event.ts";
+import type { NetworkHandler, OutboundConnection } from "../core/network.ts";
+import type { HostRule, NetworkPolicy } from "../core/policy.ts";
+import { Admission, type AdmissionOptions } from "./admission.ts";
+import { Connection } from "./connection.ts";
+import { type Destination, decideDestination, decideName, denial, LOCALHOST } from "./decide.ts";
+import { dnsReply, RCODE, readQuestion } from "./dns.ts";
+import { Journal } from "./journal.ts";
+import { DEFAULT_LIMITS, type GatewayLimits } from "./limits.ts";
+import { NameTable } from "./name-table.ts";
+import { ignore, reset } from "./streams.ts";
+
+export { decideDestination } from "./decide.ts";
+
+const LOOPBACK = "127.0.0.1";
+
+export interface GatewayOptions extends AdmissionOptions {
+  policy: NetworkPolicy;
+  emit: Emit;
+  limits?: Partial<GatewayLimits>;
+}
+
+/** Where one run's DNS queries and TCP connections end. */
+export class Gateway implements NetworkHandler {
+  private policy: NetworkPolicy;
+  private readonly limits: GatewayLimits;
+  private readonly journal: Journal;
+  private readonly admission: Admission;
+  private readonly names: NameTable;
+  /** Counted apart, so that refused connections never take an allowed one's place. */
+  private readonly allowed = new Set<Connection>();
+  private readonly refused = new Set<Connection>();
+  private closing: Promise<void> | undefined;
+
+  constructor(options: GatewayOptions) {
+    this.policy = options.policy;
+    this.limits = { ...DEFAULT_LIMITS, ...options.limits };
+    this.journal = new Journal(options.emit, this.limits);
+    this.admission = new Admission(options);
+    this.names = new NameTable(this.limits);
+  }
+
+  /** Widens the allow list. Addresses that clients already hold keep their meaning. */
+  allow(rules: HostRule[]): void {
+    this.policy = { ...this.policy, allow: [...this.policy.allow, ...rules] };
+    this.names.promote((name) => decideName(this.policy, name).effect === "allow");
+  }
+
+  async answerDns(query: Buffer): Promise<Buffer | undefined> {
+    if (this.closing) return undefined;
+    const question = readQuestion(query);
+    if (typeof question !== "object") {
+      this.journal.countLost("net.dns");
+      return question === undefined ? undefined : dnsReply(query, question);
+    }
+    const { host, wantsIPv4 } = question;
+    if (host === undefined) {
+      this.journal.countLost("net.dns");
+      return dnsReply(query, RCODE.noSuchName, question);
+    }
+    // Neither of these names a destination, and ordinary tools ask for them in passing.
+    if (host === LOCALHOST) return dnsReply(query, RCODE.ok, question, wantsIPv4 ? LOOPBACK : undefined);
+    if (!wantsIPv4 && /\.(in-addr|ip6)\.arpa$/.test(host)) return dnsReply(query, RCODE.ok, question);
+
+    const decision = decideName(this.policy, host);
+    const address = wantsIPv4 ? this.names.addressOf(host, decision.effect === "allow") : undefined;
+    if (!(await this.journal.query(host, decision))) return dnsReply(query, RCODE.serverFailure, question);
+    return dnsReply(query, RCODE.ok, question, address);
+  }
+
+  accept({ stream, address, port }: OutboundConnection): void {
+    stream.on("error", ignore);
+    if (this.closing) {
+      reset(stream);
+      return;
+    }
+    const destination = { host: address === LOOPBACK ? LOCALHOST : (this.names.nameOf(address) ?? address), port };
+    const decision = this.decide(destination);
+    if (decision.effect !== "allow" && this.refused.size >= this.limits.waitingRefusals) {
+      void this.journal.refused({ type: "net.connect", ...destination, decision });
+      reset(stream);
+      return;
+    }
+    const { policy, admission, journal, limits } = this;
+    const connection = new Connection(stream, destination, decision, { policy, admission, journal, limits });
+    const group = decision.effect === "allow" ? this.allowed : this.refused;
+    group.add(connection);
+    void connection.done.then(() => group.delete(connection));
+  }
+
+  /** Ends every connection, after a short time for bytes that the workload has sent. Nothing is emitted afterwards. */
+  close(): Promise<void> {
+    this.closing ??= Promise.all([...this.allowed, ...this.refused].map((connection) => connection.close())).then(() =>
+      this.journal.close(),
+    );
+    return this.closing;
+  }
+
+  private decide({ host, port }: Destination): Decision {
+    const decision = decideDestination(this.policy, host, port);
+    const most = this.limits.openConnections;
+    if (decision.effect !== "allow" || this.allowed.size < most) return decision;
+    return denial("gateway.limit", `${most} connections are open already.`, "Have the client open fewer at once.");
+  }
+}

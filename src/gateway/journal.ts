@@ -1,0 +1,112 @@
+import type { Decision } from "../core/decision.ts";
+import type { Emit, EventBody } from "../core/event.ts";
+import { denial } from "./decide.ts";
+import type { GatewayLimits } from "./limits.ts";
+
+type ConnectEvent = Extract<EventBody, { type: "net.connect" }>;
+type CloseEvent = Extract<EventBody, { type: "net.close" }>;
+
+const FIRST_REPORT_MS = 1000;
+const LONGEST_REPORT_MS = 600_000;
+
+/** The gateway's way into the record, which keeps its growth bounded. No method rejects. */
+export class Journal {
+  private readonly emit: Emit;
+  private readonly limits: GatewayLimits;
+  /** Each kind has room of its own, so that a flood of one hides nothing of another. */
+  private readonly allowedNames = new Map<string, Promise<boolean>>();
+  private readonly refusedNames = new Map<string, Promise<boolean>>();
+  private readonly refusals = new Map<string, number>();
+  private connections = 0;
+  private readonly lost = new Map<string, number>();
+  private readonly writes = new Set<Promise<boolean>>();
+  private reportDelay = FIRST_REPORT_MS;
+  private reportTimer: NodeJS.Timeout | undefined;
+  private isClosed = false;
+
+  constructor(emit: Emit, limits: GatewayLimits) {
+    this.emit = emit;
+    this.limits = limits;
+  }
+
+  /** Records the first query for a name. False if the record failed. */
+  async query(host: string, decision: Decision): Promise<boolean> {
+    const seen = decision.effect === "allow" ? this.allowedNames : this.refusedNames;
+    if (!seen.has(host)) {
+      if (seen.size >= this.limits.distinctEvents) {
+        this.countLost("net.dns");
+        return true;
+      }
+      seen.set(host, this.write({ type: "net.dns", host, decision }));
+    }
+    if (await seen.get(host)) return true;
+    seen.delete(host);
+    return false;
+  }
+
+  /** Records an allowed connection, or returns the denial that follows from being unable to. */
+  async allowed(event: ConnectEvent): Promise<Decision | undefined> {
+    const most = this.limits.recordedConnections;
+    if (this.connections >= most) {
+      const reason = `This run has made ${most} connections, which is all that its record takes.`;
+      return denial("gateway.limit", reason, "Go on in a new run: cordon run --continue");
+    }
+    this.connections++;
+    if (await this.write(event)) return undefined;
+    return denial("gateway.record", "The connection could not be recorded.", "Free some space in $CORDON_HOME.");
+  }
+
+  async refused(event: ConnectEvent): Promise<void> {
+    const key = `${event.host}:${event.port} ${event.decision.rule} ${event.decision.reason}`;
+    const count = this.refusals.get(key) ?? 0;
+    const isFull = count === 0 && this.refusals.size >= this.limits.distinctEvents;
+    if (isFull || count >= this.limits.repeatedRefusals) return this.countLost("net.connect");
+    this.refusals.set(key, count + 1);
+    await this.write(event);
+  }
+
+  async ended(event: CloseEvent): Promise<void> {
+    await this.write(event);
+  }
+
+  /** Counts are reported while the run lasts, in case it is killed, but ever more rarely. */
+  countLost(source: string, count: number = 1): void {
+    if (this.isClosed) return;
+    this.lost.set(source, (this.lost.get(source) ?? 0) + count);
+    this.reportTimer ??= setTimeout(() => this.reportLost(), this.reportDelay).unref();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.writes);
+    this.reportLost();
+    this.isClosed = true;
+    await Promise.all(this.writes);
+  }
+
+  private reportLost(): void {
+    clearTimeout(this.reportTimer);
+    this.reportTimer = undefined;
+    this.reportDelay = Math.min(2 * this.reportDelay, LONGEST_REPORT_MS);
+    const counts = [...this.lost];
+    this.lost.clear();
+    for (const [source, count] of counts) void this.write({ type: "sensor.lost", count, source });
+  }
+
+  private write(event: EventBody): Promise<boolean> {
+    if (this.isClosed) return Promise.resolve(false);
+    const write = this.tryEmit(event).finally(() => this.writes.delete(write));
+    this.writes.add(write);
+    return write;
+  }
+
+  private async tryEmit(event: EventBody): Promise<boolean> {
+    try {
+      await this.emit(event);
+      return true;
+    } catch {
+      if (event.type === "sensor.lost") this.countLost(event.source, event.count);
+      else this.countLost(event.type);
+      return false;
+    }
+  }
+}
