@@ -1,0 +1,30 @@
+import type { PolicyDocument } from "./schema.ts";
+
+export type KeyPath = readonly PropertyKey[];
+
+/** A policy file whose shape is valid. Its values are still as they were typed. */
+export interface ParsedPolicy {
+  document: PolicyDocument;
+  /** The line of each key and list item, by `keyName`. */
+  lines: Record<string, number>;
+}
+
+export interface PolicySource extends ParsedPolicy {
+  /** Absolute. */
+  path: string;
+  content: Buffer;
+}
+
+/** `network.allow[2].host`. */
+export function keyName(path: KeyPath): string {
+  return path
+    .map((step, index) => (typeof step === "number" ? `[${step}]` : `${index ? "." : ""}${String(step)}`))
+    .join("");
+}
+
+/** Where a key was written, for the start of a message: `/app/cordon.yaml:7: network.allow[2]`. */
+export function placeOf(source: Pick<PolicySource, "path" | "lines"> | undefined, key: string): string {
+  if (!source || key.startsWith("--")) return key;
+  const line = Object.hasOwn(source.lines, key) ? `:${source.lines[key]}` : "";
+  return `${source.path}${line}${key && `: ${key}`}`;
+}

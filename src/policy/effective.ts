@@ -1,0 +1,97 @@
+import type { HostContext } from "../core/host-context.ts";
+import type { Limits } from "../core/limits.ts";
+import type { Policy, ToolSettings } from "../core/policy.ts";
+import { choose } from "./choices.ts";
+import { type PolicySource, placeOf } from "./document.ts";
+import { resolveEnvironment } from "./environment.ts";
+import { resolveMounts } from "./mounts.ts";
+import type { ResolvedNetwork } from "./network.ts";
+import { resolvePatterns } from "./patterns.ts";
+import { at, placed, refusal } from "./problems.ts";
+import type { PolicyRequest } from "./request.ts";
+import { noTools } from "./tools.ts";
+import { formatDuration, parseDuration, parseSize } from "./units.ts";
+
+/** A timer of 2^31 ms or more would fire at once. */
+const LONGEST_TIME = 24 * 86_400_000;
+
+export interface EffectivePolicy {
+  policy: Policy;
+  tools: ToolSettings;
+  notes: string[];
+}
+
+/** Merges a file and the flags: a flag adds to a list, and replaces a single value. Trust is not checked here. */
+export async function effectivePolicy(
+  source: PolicySource | undefined,
+  request: PolicyRequest,
+  projectRoot: string,
+  host: HostContext,
+): Promise<EffectivePolicy> {
+  const profile = at("--profile", () => choose("profile", request.profile ?? source?.document.profile ?? "coding"));
+  if (profile === "text") refuseNetwork(source, request);
+  const { network, tools, notes } = await networkOf(source, request, projectRoot, host);
+  const policy: Policy = {
+    version: 1,
+    profile,
+    isolation: at("--isolation", () => choose("isolation", request.isolation ?? "container")),
+    image: at("--image", () => choose("image", request.image ?? "host")),
+    ...resolveEnvironment(source, request.env ?? []),
+    mounts: resolveMounts(source, projectRoot, host),
+    limits: resolveLimits(source, request.timeout),
+    workspace: {
+      readOnly: profile === "text",
+      hide: resolvePatterns(source, "hide"),
+      show: resolvePatterns(source, "show"),
+      protect: resolvePatterns(source, "protect"),
+    },
+    network,
+  };
+  return { policy, tools, notes };
+}
+
+export function resolveLimits(source: PolicySource | undefined, timeout?: string): Limits {
+  const { time, memory, disk, ...counts } = source?.document.limits ?? {};
+  const limits: Limits = counts;
+  if (time !== undefined) limits.time = at(placeOf(source, "limits.time"), () => parseTimeLimit(time));
+  if (timeout !== undefined) limits.time = at("--timeout", () => parseTimeLimit(timeout));
+  if (memory !== undefined) limits.memory = at(placeOf(source, "limits.memory"), () => parseSize(memory));
+  if (disk !== undefined) limits.disk = at(placeOf(source, "limits.disk"), () => parseSize(disk));
+  return limits;
+}
+
+function parseTimeLimit(text: string): number {
+  const time = parseDuration(text);
+  if (time <= LONGEST_TIME) return time;
+  throw refusal(`"${text}" is longer than ${formatDuration(LONGEST_TIME)}.`, "For no time limit, leave it out.");
+}
+
+async function networkOf(
+  source: PolicySource | undefined,
+  request: PolicyRequest,
+  projectRoot: string,
+  host: HostContext,
+): Promise<ResolvedNetwork> {
+  if (source?.document.network || request.allow?.length || request.publish?.length) {
+    const { resolveNetwork } = await import("./network.ts");
+    return resolveNetwork(source, request, projectRoot, host);
+  }
+  return { network: { allow: [], deny: [], hosts: {}, publish: [], presets: [] }, tools: noTools(), notes: [] };
+}
+
+function refuseNetwork(source: PolicySource | undefined, request: PolicyRequest): void {
+  const { allow, publish, hosts } = source?.document.network ?? {};
+  const lists = {
+    "--allow": request.allow,
+    "--publish": request.publish,
+    "network.allow": allow,
+    "network.publish": publish,
+    "network.hosts": hosts,
+  };
+  const [key] = Object.entries(lists).find(([, entries]) => Object.keys(entries ?? []).length > 0) ?? [];
+  if (!key) return;
+  throw placed(
+    placeOf(source, key),
+    refusal("The text profile has no network.", "Remove this, or use the coding profile."),
+  );
+}

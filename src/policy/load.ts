@@ -1,0 +1,78 @@
+import { lstatSync } from "node:fs";
+import { resolve } from "node:path";
+import { errorCode, errorMessage } from "../core/errors.ts";
+import type { HostContext } from "../core/host-context.ts";
+import type { Policy, ToolSettings } from "../core/policy.ts";
+import type { PolicySource } from "./document.ts";
+import { effectivePolicy } from "./effective.ts";
+import { realOrSame } from "./mounts.ts";
+import { notEnforced, refusal } from "./problems.ts";
+import { findProjectPolicy, policiesIn, readNamedFile, readProjectFile } from "./read-file.ts";
+import type { PolicyRequest } from "./request.ts";
+import { openSource } from "./source.ts";
+import { requireTrust } from "./trust.ts";
+
+export type { PolicyRequest } from "./request.ts";
+export { withoutSecrets } from "./secrets.ts";
+
+const CEILING_PATH = "/etc/cordon/policy.yaml";
+
+export interface LoadedPolicy {
+  policy: Policy;
+  /** The file that it came from, if any. */
+  source?: string;
+  tools: ToolSettings;
+  /** Sentences for the person, about settings around the run that it does not follow. */
+  upstreamNotes?: string[];
+}
+
+/** The effective policy of a run: the named file or the project's own, and the flags. */
+export async function loadPolicy(
+  request: PolicyRequest,
+  projectRoot: string,
+  host: HostContext,
+  ceilingPath: string = CEILING_PATH,
+): Promise<LoadedPolicy> {
+  refuseCeiling(ceilingPath);
+  const source = await (request.file === undefined
+    ? projectSource(projectRoot, host)
+    : namedSource(request.file, host));
+  const { policy, tools, notes } = await effectivePolicy(source, request, projectRoot, host);
+  if (request.file === undefined) notes.push(...overlookedPolicies(projectRoot, host));
+  return { policy, source: source?.path, tools, upstreamNotes: notes };
+}
+
+function namedSource(file: string, host: HostContext): Promise<PolicySource> {
+  if (file === "") throw refusal("--policy was given an empty name.", "Name a policy file.");
+  const path = resolve(host.cwd, file);
+  return openSource(path, readNamedFile(path), host.stateDir);
+}
+
+async function projectSource(projectRoot: string, host: HostContext): Promise<PolicySource | undefined> {
+  const path = findProjectPolicy(projectRoot);
+  if (!path) return undefined;
+  const source = await openSource(path, readProjectFile(path), host.stateDir);
+  requireTrust(source, projectRoot, host);
+  return source;
+}
+
+function overlookedPolicies(projectRoot: string, host: HostContext): string[] {
+  if (host.cwd === projectRoot || realOrSame(host.cwd) === projectRoot) return [];
+  return policiesIn(host.cwd).map(
+    (path) => `${path} is not used: it is not at the project's top. Name it with --policy.`,
+  );
+}
+
+/** Running as if an administrator's ceiling were not there would raise it. */
+function refuseCeiling(path: string): void {
+  try {
+    if (!lstatSync(path, { throwIfNoEntry: false })) return;
+  } catch (error) {
+    if (errorCode(error) === "ENOTDIR") return;
+    throw refusal(
+      `Cannot tell whether ${path} exists: ${errorMessage(error)}`,
+      "Ask the administrator to make it readable.",
+    );
+  }
+  throw notEnforced(`the administrator's policy in ${path}`, "Ask the administrator for a version that does.");
+}

@@ -1,0 +1,117 @@
+import { isIP, isIPv4 } from "node:net";
+import { canonicalHost, hostMatches } from "../core/host.ts";
+import type { HostContext } from "../core/host-context.ts";
+import type { HostRule, NetworkPolicy, PublishedPort, ToolSettings } from "../core/policy.ts";
+import { resolveAllowEntry, resolveDenyEntry } from "./allow.ts";
+import { type DestinationEntry, parsePublished } from "./destination.ts";
+import { type PolicySource, placeOf } from "./document.ts";
+import { at, refusal } from "./problems.ts";
+import type { PolicyRequest } from "./request.ts";
+import { mergeTools } from "./tools.ts";
+
+export interface ResolvedNetwork {
+  network: NetworkPolicy;
+  tools: ToolSettings;
+  notes: string[];
+}
+
+interface Written<T> {
+  entry: T;
+  rule: string;
+  place: string;
+}
+
+/** The file's `network` key and the flags that add to it. */
+export function resolveNetwork(
+  source: PolicySource | undefined,
+  request: PolicyRequest,
+  projectRoot: string,
+  host: HostContext,
+): ResolvedNetwork {
+  const given = source?.document.network;
+  const deny = written(source, "deny", given?.deny).map(({ entry, rule, place }) =>
+    at(place, () => resolveDenyEntry(entry, rule)),
+  );
+  const allowed = written<DestinationEntry>(source, "allow", given?.allow, request.allow).map(
+    ({ entry, rule, place }) =>
+      at(place, () => {
+        const resolved = resolveAllowEntry(entry, rule, projectRoot, host);
+        refuseIfDenied(resolved.rules, deny);
+        return resolved;
+      }),
+  );
+  const allow = allowed.flatMap(({ rules }) => rules);
+  return {
+    network: {
+      allow,
+      deny,
+      hosts: fixedAddresses(source),
+      publish: publishedPorts(written<string | number>(source, "publish", given?.publish, request.publish), allow),
+      presets: [...new Set(allowed.flatMap(({ preset }) => preset ?? []))],
+    },
+    tools: mergeTools(allowed.map(({ tools }) => tools)),
+    notes: [...new Set(allowed.flatMap(({ notes }) => notes ?? []))],
+  };
+}
+
+/** Throws if `deny` leaves nothing of what one allow entry opens. */
+export function refuseIfDenied(opened: HostRule[], deny: HostRule[]): void {
+  const blockers = opened.flatMap(({ host, ports }) => {
+    // As text, `*.a.example.com` falls under `*.example.com` exactly when all of its names do.
+    const covering = deny.filter((denied) => hostMatches(denied.host, host));
+    if (ports === "any") return [covering.find((denied) => denied.ports === "any")];
+    return ports.map((port) => covering.find((denied) => denied.ports === "any" || denied.ports.includes(port)));
+  });
+  if (blockers.includes(undefined)) return;
+  throw refusal(
+    `This can never match, because ${blockers[0]?.rule} denies all of it.`,
+    "Deny always wins: narrow that entry, or remove one of the two.",
+  );
+}
+
+function written<T>(source: PolicySource | undefined, key: string, inFile: T[] = [], flags: T[] = []): Written<T>[] {
+  return [
+    ...inFile.map((entry, index) => {
+      const rule = `network.${key}[${index}]`;
+      return { entry, rule, place: placeOf(source, rule) };
+    }),
+    ...flags.map((entry) => ({ entry, rule: `--${key} ${entry}`, place: `--${key}` })),
+  ];
+}
+
+function fixedAddresses(source: PolicySource | undefined): Record<string, string> {
+  const addresses = new Map<string, string>();
+  for (const [text, address] of Object.entries(source?.document.network?.hosts ?? {})) {
+    at(placeOf(source, `network.hosts.${text}`), () => {
+      const name = canonicalHost(text);
+      if (name === undefined || isIPv4(name) || /(^|\.)localhost$/.test(name)) {
+        throw refusal(`"${text}" cannot be given an address.`, "Use one full name, such as api.test.");
+      }
+      if (addresses.has(name)) throw refusal(`${name} already has an address.`, "Keep one of the two.");
+      if (!isIP(address) || address.includes("%")) {
+        throw refusal(`"${address}" is not an IP address.`, "Write one such as 127.0.0.1. Ports go in network.allow.");
+      }
+      addresses.set(name, address);
+    });
+  }
+  return Object.fromEntries(addresses);
+}
+
+function publishedPorts(entries: Written<string | number>[], allow: HostRule[]): PublishedPort[] {
+  const forwarded = allow.flatMap(({ host, ports }) => (host === "localhost" && ports !== "any" ? ports : []));
+  const byHostPort = new Map<number, PublishedPort>();
+  for (const { entry, place } of entries) {
+    at(place, () => {
+      const { hostPort, port } = parsePublished(entry);
+      if ((byHostPort.get(hostPort)?.port ?? port) !== port) {
+        throw refusal(`The host's port ${hostPort} is published twice.`, "Choose another, as HOSTPORT:PORT.");
+      }
+      const clash = [port, hostPort].find((candidate) => forwarded.includes(candidate));
+      if (clash) {
+        throw refusal(`Port ${clash} cannot be both published and allowed as localhost:${clash}.`, "Use two ports.");
+      }
+      byHostPort.set(hostPort, { hostPort, port });
+    });
+  }
+  return [...byHostPort.values()];
+}

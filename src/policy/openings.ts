@@ -1,0 +1,36 @@
+import { totalmem } from "node:os";
+import type { PolicySource } from "./document.ts";
+import { resolveLimits } from "./effective.ts";
+import { mountPath, realOrSame } from "./mounts.ts";
+
+/** The most that a project may ask for without trust. A time limit or a share of the processors only narrows. */
+function untrustedLimits(): Record<"memory" | "processes" | "disk", number> {
+  return { memory: totalmem() * 0.75, processes: 1024, disk: 10 * 1024 ** 3 };
+}
+
+/** What a policy gives beyond a run with no policy, one line each. Empty if it only narrows. */
+export function openingsOf(source: PolicySource, home: string): string[] {
+  const { env, pass_env, mounts, limits, workspace, network } = source.document;
+  const each = <T>(key: string, items: T[] | undefined, describe: (item: T) => string = String): string[] =>
+    (items ?? []).map((item) => `${key}: ${describe(item)}`);
+  const asked = resolveLimits(source);
+  const most = untrustedLimits();
+  const raised = (["memory", "processes", "disk"] as const).filter((name) => (asked[name] ?? 0) > most[name]);
+  return [
+    ...each("network.allow", network?.allow, (entry) =>
+      typeof entry === "string" ? entry : [entry.host, entry.port].filter(Boolean).join(":"),
+    ),
+    ...each("network.hosts", Object.entries(network?.hosts ?? {}), ([name, address]) => `${name} is ${address}`),
+    ...each("network.publish", network?.publish),
+    ...each("mounts", mounts, (entry) => {
+      const path = mountPath(entry, source, home);
+      const real = realOrSame(path);
+      return real === path ? path : `${path}, which leads to ${real}`;
+    }),
+    ...each("pass_env", pass_env),
+    // PATH, NODE_OPTIONS or an API's address change what the typed command does with what it was given.
+    ...each("env", Object.entries(env ?? {}), ([name, value]) => `${name}=${value}`),
+    ...each("workspace.show", workspace?.show),
+    ...raised.map((name) => `limits.${name}: ${limits?.[name]}`),
+  ];
+}

@@ -1,0 +1,108 @@
+import type * as z from "zod";
+import type { CordonError } from "../core/errors.ts";
+import { choose } from "./choices.ts";
+import { decodePolicy } from "./decode.ts";
+import { type KeyPath, keyName, type ParsedPolicy, placeOf } from "./document.ts";
+import { at, closest, notEnforced, placed, refusal } from "./problems.ts";
+import { KNOWN_KEYS, policySchema } from "./schema.ts";
+import { readYaml } from "./yaml-tree.ts";
+
+type Issue = z.core.$ZodIssue;
+
+/** Keys that belong to the format, but to layers that this version does not have. */
+const NOT_ENFORCED = new Set([
+  "capabilities",
+  "mcp",
+  "rules",
+  "approvals",
+  "workspace.sensitive",
+  "network.ca",
+  "network.proxy",
+  "network.allow.methods",
+  "network.allow.paths",
+  "network.deny.methods",
+  "network.deny.paths",
+]);
+
+const KIND_NAMES: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "keys with values",
+  record: "keys with values",
+};
+
+/** Checks the shape of a policy file. Its first fault is thrown, with file, line and remedy. */
+export function parsePolicy(content: Buffer, path: string): ParsedPolicy {
+  const { value, lines } = readYaml(
+    at(path, () => decodePolicy(content)),
+    path,
+  );
+  const result = policySchema.safeParse(value, { reportInput: true });
+  if (result.success) return { document: result.data, lines };
+  // The schema lists `version` before the rest, so a newer format is named before its unknown keys are.
+  const issue = innermost(result.error.issues[0] as Issue);
+  const keys = issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[0] ?? ""] : issue.path;
+  const place = placeOf({ path, lines }, keyName(keys));
+  const problem = at(place, () => explain(issue, keys));
+  throw placed(place, problem);
+}
+
+/** Of a union's branches, the one that got past the value's type says what is really wrong. */
+function innermost(issue: Issue): Issue {
+  if (issue.code !== "invalid_union") return issue;
+  const issues = issue.errors.flat();
+  const inner =
+    issues.find(({ code }) => code === "unrecognized_keys") ??
+    issues.find(({ code, path }) => code !== "invalid_type" || path.length > 0) ??
+    issues[0];
+  return inner ? { ...inner, path: [...issue.path, ...inner.path] } : issue;
+}
+
+function explain(issue: Issue, keys: KeyPath): CordonError {
+  const key = keys.at(-1);
+  if (issue.code === "unrecognized_keys") return unknownKey(keys);
+  if (issue.code === "too_small") return refusal("The number is too small.", `Use at least ${issue.minimum}.`);
+  if (issue.code === "too_big") return refusal("The number is too large.", `Use at most ${issue.maximum}.`);
+  if (issue.code === "invalid_type") return wrongType(issue.expected, issue.input, keys);
+  if (key === "version") {
+    return typeof issue.input === "number" && issue.input > 1
+      ? refusal(`The policy is for a newer Cordon (format ${issue.input}).`, "Upgrade Cordon.")
+      : refusal("The version must be the number 1.", 'Write "version: 1".');
+  }
+  if (key === "profile" || key === "isolation" || key === "image" || key === "unlisted") {
+    choose(key, typeof issue.input === "string" ? issue.input : JSON.stringify(issue.input));
+  }
+  return refusal(`${issue.message}.`, "See the format with: cordon policy schema");
+}
+
+function wrongType(expected: string, input: unknown, keys: KeyPath): CordonError {
+  if (input === undefined) return refusal("This key is missing.", "Add it.");
+  if (keys[0] === "limits" && expected === "string" && typeof input === "number") {
+    return refusal(`"${input}" has no unit.`, `Add one, as in ${input}${keys[1] === "time" ? "m" : "MiB"}.`);
+  }
+  const found = Array.isArray(input) ? "array" : typeof input;
+  let remedy = "See the format with: cordon policy schema";
+  if (expected === "array") remedy = 'Write [a, b], or one "- item" on each line.';
+  else if (expected === "string" && found !== "array") remedy = "Put the value in quotes.";
+  else if (found === "string" && (expected === "number" || expected === "int"))
+    remedy = "Write digits, without quotes.";
+  else if (found === "string") remedy = 'Write "key: value", with a space after the colon.';
+  return refusal(`Expected ${KIND_NAMES[expected] ?? expected}, but found ${KIND_NAMES[found] ?? found}.`, remedy);
+}
+
+function unknownKey(keys: KeyPath): CordonError {
+  const names = keys.filter((step) => typeof step === "string");
+  if (NOT_ENFORCED.has(names.join("."))) return notEnforced("this key");
+  const key = names.at(-1) ?? "";
+  const siblings = KNOWN_KEYS[names.slice(0, -1).join(".")] ?? [];
+  const owner = Object.keys(KNOWN_KEYS).find((parent) => KNOWN_KEYS[parent]?.includes(key));
+  const meant = closest(key, siblings);
+  let remedy = `The keys here are: ${siblings.join(", ")}.`;
+  if (meant) remedy = `Did you mean "${meant}"?`;
+  else if (owner !== undefined)
+    remedy = `It belongs ${owner ? `under "${owner}"` : "at the top"}: check the indentation.`;
+  return refusal("Unknown key.", remedy);
+}

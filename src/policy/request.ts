@@ -1,0 +1,12 @@
+/** The flags that shape a policy, as they were typed. */
+export interface PolicyRequest {
+  file?: string;
+  profile?: string;
+  isolation?: string;
+  image?: string;
+  allow?: string[];
+  publish?: string[];
+  /** `NAME` passes the host's variable, and `NAME=VALUE` sets one. */
+  env?: string[];
+  timeout?: string;
+}
