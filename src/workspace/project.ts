@@ -3,10 +3,13 @@ import { dirname, join } from "node:path";
 import { CordonError } from "../core/errors.ts";
 import { isWithin } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
+import { openRepository, type Repository } from "./git/repository.ts";
 
 export interface Project {
   /** Absolute, with no symbolic link in it. */
   root: string;
+  /** Left out if there is no `.git`, or if it leads to a folder that does not belong to this work tree. */
+  repository?: Repository;
 }
 
 /** The enclosing git work tree, else the current folder. Never one that holds the person's home. */
@@ -19,7 +22,9 @@ export function findProject(host: Pick<HostContext, "cwd" | "home">): Project {
     });
   }
   for (let folder = cwd; !isWithin(home, folder); folder = dirname(folder)) {
-    if (existsSync(join(folder, ".git"))) return { root: folder };
+    if (!existsSync(join(folder, ".git"))) continue;
+    const repository = openRepository(folder, [folder]);
+    return repository && !isWithin(home, repository.commonDir) ? { root: folder, repository } : { root: folder };
   }
   return { root: cwd };
 }

@@ -1,0 +1,91 @@
+import { type SpawnSyncReturns, spawnSync } from "node:child_process";
+import { CordonError, errorCode } from "../../core/errors.ts";
+import { pathFromBytes, pathToBytes } from "../../core/path-bytes.ts";
+import type { Repository } from "./repository.ts";
+
+const NO_PROGRAMS = ["core.hooksPath=/dev/null", "core.fsmonitor=", "core.splitIndex=false", "gc.auto=0"];
+
+export interface GitOptions {
+  /** Bytes, or an open file to read them from. */
+  input?: string | Buffer | number;
+  env?: Record<string, string>;
+}
+
+/** Runs git's plumbing on the host with no hook, monitor, filter, transport or user configuration. */
+export class HostGit {
+  private readonly env: Record<string, string>;
+  private readonly cwd: string;
+
+  /** Without a repository, git finds none. */
+  constructor(searchPath: string, repository?: Repository, env: Record<string, string> = {}) {
+    this.cwd = repository?.workTree ?? "/";
+    this.env = {
+      PATH: searchPath,
+      LC_ALL: "C",
+      GIT_DIR: repository?.gitDir ?? "/dev/null",
+      ...(repository && { GIT_WORK_TREE: repository.workTree }),
+      GIT_CONFIG_NOSYSTEM: "1",
+      GIT_ALLOW_PROTOCOL: "",
+      GIT_NO_LAZY_FETCH: "1",
+      GIT_NO_REPLACE_OBJECTS: "1",
+      GIT_OPTIONAL_LOCKS: "0",
+      ...env,
+    };
+  }
+
+  spawn(args: string[], { input, env }: GitOptions = {}): SpawnSyncReturns<Buffer> {
+    const result = spawnSync("git", [...NO_PROGRAMS.flatMap((setting) => ["-c", setting]), ...args], {
+      cwd: this.cwd,
+      env: { ...this.env, ...env },
+      maxBuffer: 2 ** 30,
+      ...(typeof input === "number" ? { stdio: [input, "pipe", "pipe"] } : { input: input ?? "" }),
+    });
+    if (!result.error || errorCode(result.error) === "EPIPE") return result;
+    throw new CordonError(`Cannot run git: ${result.error.message}`, {
+      remedy: "Check that git is installed and on PATH.",
+      cause: result.error,
+    });
+  }
+
+  bytes(args: string[], options?: GitOptions): Buffer {
+    const result = this.spawn(args, options);
+    if (result.status === 0) return result.stdout;
+    throw new CordonError(`git ${args[0]} failed: ${result.stderr.toString().trim().slice(0, 1000)}`);
+  }
+
+  text(args: string[], options?: GitOptions): string {
+    return this.bytes(args, options).toString().trim();
+  }
+
+  /** Undefined if git says no. */
+  attempt(args: string[], options?: GitOptions): string | undefined {
+    const result = this.spawn(args, options);
+    return result.status === 0 ? result.stdout.toString().trim() : undefined;
+  }
+
+  /** The output of a command that was given `-z`. */
+  fields(args: string[], options?: GitOptions): string[] {
+    return splitFields(this.bytes(args, options));
+  }
+
+  /** Writing an index can read work tree files, so each filter that the repository defines is emptied first. */
+  updateIndex(args: string[], fields: string[], env: Record<string, string> = {}): void {
+    const names = splitFields(this.spawn(["config", "-z", "--name-only", "--get-regexp", "^filter\\."]).stdout);
+    const emptied = names.flatMap((name, index) => [
+      [`GIT_CONFIG_KEY_${index}`, name],
+      [`GIT_CONFIG_VALUE_${index}`, ""],
+    ]);
+    this.bytes(["update-index", "-z", ...args], {
+      input: Buffer.concat(fields.map((field) => pathToBytes(`${field}\0`))),
+      env: { ...env, ...Object.fromEntries(emptied), GIT_CONFIG_COUNT: String(names.length) },
+    });
+  }
+}
+
+export function splitFields(output: Buffer): string[] {
+  const fields: string[] = [];
+  for (let at = 0, end = output.indexOf(0); end >= 0; at = end + 1, end = output.indexOf(0, at)) {
+    fields.push(pathFromBytes(output.subarray(at, end)));
+  }
+  return fields;
+}

@@ -1,0 +1,81 @@
+import { lstatSync } from "node:fs";
+import type { WorkspacePolicy } from "../../core/policy.ts";
+import { VERSION } from "../../core/version.ts";
+import { Cache } from "../cache.ts";
+import { isCovered, onDisk, parentOf } from "../paths.ts";
+import type { Finding } from "./listing.ts";
+
+/** The stamp of a folder that must be listed again whatever its times say. */
+const UNSETTLED = -1;
+const NO_THROW = { throwIfNoEntry: false };
+
+interface Scan {
+  folders: string[];
+  /** Each folder's ctime and inode number, in turn. Unlike the mtime, a ctime cannot be set back by tar or rsync. */
+  stamps: number[];
+  /** By folder, for the few that have any. */
+  findings: [string, Finding[]][];
+}
+
+/** Finds what to hide. A folder that has not changed since the last scan costs one `lstat`. */
+export async function scanProject(root: string, policy: WorkspacePolicy, stateDir: string): Promise<Finding[]> {
+  const cache = new Cache<Scan>(stateDir, "folders", root, [VERSION, policy.hide, policy.show]);
+  let scan = cache.read() ?? { folders: [""], stamps: [UNSETTLED, 0], findings: [] };
+  const changed = changedFolders(root, scan);
+  if (changed.length > 0) {
+    scan = await rescan(root, policy, scan, changed);
+    cache.write(scan);
+  }
+  return scan.findings.flatMap(([, findings]) => findings);
+}
+
+function changedFolders(root: string, { folders, stamps }: Scan): string[] {
+  const changed: string[] = [];
+  for (let index = 0; index < folders.length; index++) {
+    const folder = folders[index] ?? "";
+    try {
+      const stats = lstatSync(onDisk(root, folder), NO_THROW);
+      if (stats?.ctimeMs === stamps[2 * index] && stats?.ino === stamps[2 * index + 1]) continue;
+    } catch {
+      // The new listing decides what becomes of it.
+    }
+    changed.push(folder);
+  }
+  return changed;
+}
+
+async function rescan(root: string, policy: WorkspacePolicy, old: Scan, changed: string[]): Promise<Scan> {
+  const lister = new (await import("./listing.ts")).Lister(root, policy);
+  const stamps = new Map(old.folders.map((folder, index) => [folder, old.stamps.slice(2 * index, 2 * index + 2)]));
+  const findings = new Map(old.findings);
+  const pending = new Set(changed);
+  const subfolders = new Set<string>();
+  for (const folder of pending) {
+    stamps.set(folder, stampOf(root, folder));
+    const listing = lister.list(folder);
+    if (listing.findings.length > 0) findings.set(folder, listing.findings);
+    else findings.delete(folder);
+    for (const subfolder of listing.folders) {
+      subfolders.add(subfolder);
+      if (!stamps.has(subfolder)) pending.add(subfolder);
+    }
+  }
+  const gone = new Set(old.folders.filter((folder) => pending.has(parentOf(folder)) && !subfolders.has(folder)));
+  const kept = [...stamps].filter(([folder]) => !isCovered(folder, gone));
+  return {
+    folders: kept.map(([folder]) => folder),
+    stamps: kept.flatMap(([, stamp]) => stamp),
+    findings: [...findings].filter(([folder]) => !isCovered(folder, gone)),
+  };
+}
+
+function stampOf(root: string, folder: string): number[] {
+  try {
+    const { ctimeMs, ino } = lstatSync(onDisk(root, folder));
+    // File times move in ticks, so a second change within the same tick would leave no trace.
+    const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20;
+    return [Date.now() - ctimeMs > tickMs ? ctimeMs : UNSETTLED, ino];
+  } catch {
+    return [UNSETTLED, 0];
+  }
+}
