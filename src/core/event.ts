@@ -40,6 +40,10 @@ export type EventBody =
       bytesReceived: number;
       error?: string;
     }
+  /** Carries a signature for the events before it. */
+  | { type: "record.seal" }
+  /** The record was extended after a crash: `unsigned` events had no signature yet, and a partial line was cut. */
+  | { type: "record.recover"; unsigned: number; tornBytes: number }
   /** Events that were folded or dropped to keep the record bounded. */
   | { type: "sensor.lost"; count: number; source: string };
 

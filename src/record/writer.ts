@@ -1,17 +1,121 @@
+import { CordonError, errorMessage } from "../core/errors.ts";
 import type { Emit, EventBody } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
+import { hostSigner } from "./keys.ts";
+import { EMPTY_HEAD, encodeLine, type Head, hashLine, type Signer } from "./line.ts";
+import { tryLock } from "./lock.ts";
+import { FileSink, type RecordSink } from "./sink.ts";
 
-export declare class RecordWriter {
-  emit: Emit;
-  seal(): Promise<string>;
-  close(): Promise<string>;
+export { publicKey } from "./keys.ts";
+export type { Head, Signer } from "./line.ts";
+export type { RecordSink } from "./sink.ts";
+
+/** The longest that an event stays unsigned and off the disk. */
+export const SEAL_DELAY_MS = 5000;
+const NEWLINE = Buffer.from("\n");
+
+/** Chains events by hash. It signs the first line, every line from `run.end` on, and a seal now and then. */
+export class RecordWriter {
+  private readonly sink: RecordSink;
+  private readonly signer: Signer;
+  private head: Head;
+  private isHeadSigned = true;
+  private signsEveryLine: boolean;
+  private writes: Promise<unknown> = Promise.resolve();
+  private seals: Promise<unknown> = Promise.resolve();
+  private timer: NodeJS.Timeout | undefined;
+  private closing: Promise<string> | undefined;
+
+  /** `start`: the head of an ended run's record, to continue it. */
+  constructor(sink: RecordSink, signer: Signer, start?: Head) {
+    this.sink = sink;
+    this.signer = signer;
+    this.head = start ?? EMPTY_HEAD;
+    this.signsEveryLine = start !== undefined;
+  }
+
+  readonly emit: Emit = (event) => {
+    if (this.closing) return Promise.reject(new CordonError("The record is closed."));
+    const time = new Date().toISOString();
+    // A seal that fails is tried again after the next event, and at the close.
+    this.timer ??= setTimeout(() => this.seal().catch(() => {}), SEAL_DELAY_MS).unref();
+    return this.inTurn(() => {
+      this.signsEveryLine ||= event.type === "run.end";
+      return this.write(event, time, this.signsEveryLine || this.head.seq === 0);
+    });
+  };
+
+  /** Signs what has been emitted, and waits for the disk. Resolves to the head's hash. */
+  seal(): Promise<string> {
+    if (this.closing) return this.closing;
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const signed = this.inTurn(async () => {
+      if (!this.isHeadSigned) await this.write({ type: "record.seal" }, new Date().toISOString(), true);
+      return this.head;
+    });
+    const sealed = this.seals.then(async () => {
+      const head = await signed;
+      await this.sink.commit(head).catch(throwWriteError);
+      return head.hash;
+    });
+    this.seals = sealed.catch(() => {});
+    return sealed;
+  }
+
+  close(): Promise<string> {
+    this.closing ??= this.seal().finally(() => this.sink.close());
+    return this.closing;
+  }
+
+  private inTurn<T>(step: () => Promise<T>): Promise<T> {
+    const result = this.writes.then(step);
+    this.writes = result.catch(() => {});
+    return result;
+  }
+
+  private async write(event: EventBody, time: string, isSigned: boolean): Promise<void> {
+    const line = await encodeLine(this.head, time, event, isSigned ? this.signer : undefined);
+    try {
+      await this.sink.append(Buffer.concat([line, NEWLINE]));
+    } catch (error) {
+      throwWriteError(error);
+    }
+    this.head = { seq: this.head.seq + 1, hash: hashLine(line) };
+    this.isHeadSigned = isSigned;
+  }
 }
-export function openRecord(_runFolder: string, _host: HostContext): RecordWriter {
-  throw new Error("The record is not built yet.");
+
+function throwWriteError(cause: unknown): never {
+  throw new CordonError(`Cannot write the record: ${errorMessage(cause)}`, {
+    remedy: "Check that the disk that holds CORDON_HOME has free space.",
+    cause,
+  });
 }
-export async function appendToRecord(_runFolder: string, _host: HostContext, _event: EventBody): Promise<void> {
-  throw new Error("The record is not built yet.");
+
+/** Starts a run's record. An unusable key is an error now, before the command runs. */
+export function openRecord(runFolder: string, host: HostContext): RecordWriter {
+  const signer = hostSigner(host);
+  let unlock: (() => void) | undefined;
+  try {
+    unlock = tryLock(runFolder);
+    if (!unlock) throw new Error("another process is writing it");
+    return new RecordWriter(new FileSink(runFolder, unlock), signer);
+  } catch (error) {
+    unlock?.();
+    throwWriteError(error);
+  }
 }
-export function publicKey(_host: HostContext): string {
-  throw new Error("The record is not built yet.");
+
+/** Adds a signed event to the record of a run that has ended or crashed. Refuses a damaged record. */
+export async function appendToRecord(runFolder: string, host: HostContext, event: EventBody): Promise<void> {
+  const { reopenRecord } = await import("./reopen.ts");
+  const { sink, signer, head, recovery } = await reopenRecord(runFolder, host);
+  const writer = new RecordWriter(sink, signer, head);
+  try {
+    if (recovery) await writer.emit(recovery);
+    await writer.emit(event);
+  } finally {
+    await writer.close();
+  }
 }

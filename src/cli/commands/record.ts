@@ -1,3 +1,38 @@
 import type { Register } from "../command.ts";
+import type { LogOptions } from "./record-read.ts";
+import type { VerifyCommandOptions } from "./record-verify.ts";
 
-export const registerRecordCommands: Register = () => {};
+const RUN = "a name, an id or an id's prefix (default: this project's latest run)";
+
+export const registerRecordCommands: Register = (program, host) => {
+  program
+    .command("log")
+    .description("list a run's events")
+    .argument("[run]", RUN)
+    .option("--type <type>", "only events of this type, or of this family, such as net")
+    .option("-f, --follow", "keep listing until the run ends")
+    .option("--json", "print one JSON event a line")
+    .action(async (run: string | undefined, options: LogOptions) => {
+      await (await import("./record-read.ts")).log(host, run, options);
+    });
+
+  program
+    .command("why")
+    .description("explain what a run was denied or not shown, and how to allow it")
+    .argument("[run]", RUN)
+    .option("--json", "print JSON")
+    .action(async (run: string | undefined, options: { json?: boolean }) => {
+      await (await import("./record-read.ts")).why(host, run, options);
+    });
+
+  program
+    .command("verify")
+    .description("check that a record is whole, unchanged and signed")
+    .argument("[run|file]", `a copy of a record, or ${RUN}`)
+    .option("--key <file>", "the public key that must have signed it")
+    .option("--head <hash>", "a head that the record must contain, as a run's summary prints it")
+    .option("--json", "print JSON")
+    .action(async (target: string | undefined, options: VerifyCommandOptions) => {
+      await (await import("./record-verify.ts")).verify(host, target, options);
+    });
+};

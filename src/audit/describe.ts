@@ -1,0 +1,63 @@
+import type { EventBody, RecordedEvent } from "../core/event.ts";
+import { counted, listed, shellWord } from "../core/text.ts";
+
+const MAX_DETAIL_LENGTH = 500;
+const COMMON_FIELDS = new Set(["version", "seq", "time", "type", "witness", "prev", "key", "signature", "decision"]);
+
+/** `net` covers `net` and `net.dns`, but not `network`. */
+export function typeMatches(wanted: string, type: string): boolean {
+  const prefix = wanted.replace(/\.\*?$/, "");
+  return type === prefix || type.startsWith(`${prefix}.`);
+}
+
+/** An event as one line of a listing. It can hold hostile text, which the caller escapes. */
+export function describeEvent(event: RecordedEvent): string {
+  const detail = detailOrFields(event);
+  const shown = detail.length > MAX_DETAIL_LENGTH ? `${detail.slice(0, MAX_DETAIL_LENGTH)}…` : detail;
+  const decision = "decision" in event ? `  ${event.decision.effect} (${event.decision.rule})` : "";
+  return `${String(event.seq).padStart(5)}  ${event.time}  ${event.type.padEnd(15)}  ${shown}${decision}`.trimEnd();
+}
+
+function detailOrFields(event: EventBody): string {
+  try {
+    return detailOf(event) ?? fieldsOf(event);
+  } catch {
+    // An edited record can hold anything under a known type.
+    return fieldsOf(event);
+  }
+}
+
+function detailOf(event: EventBody): string | undefined {
+  switch (event.type) {
+    case "run.start":
+      return `${event.argv.map(shellWord).join(" ")} in ${event.project}`;
+    case "run.end":
+      return [`exit ${event.exitCode}`, event.reason === "exit" ? "" : event.reason, event.signal, event.error]
+        .filter(Boolean)
+        .join(", ");
+    case "process.exec":
+      return `pid ${event.pid}: ${event.argv.map(shellWord).join(" ")}`;
+    case "process.exit":
+      return `pid ${event.pid}: exit ${event.exitCode}`;
+    case "workspace.hide":
+      return event.count === 0 ? "nothing in the project" : listed(event.paths, 3, event.count);
+    case "workspace.apply":
+    case "workspace.undo":
+      return `${counted(event.paths.length, "path")} and ${counted(event.refs.length, "ref")}, by ${event.user}`;
+    case "net.dns":
+      return `${event.host}`;
+    case "net.connect":
+      return `${event.host}:${event.port}`;
+    case "net.close":
+      return `${event.host}:${event.port}  ${event.bytesSent} bytes out, ${event.bytesReceived} in${event.error ? `, ${event.error}` : ""}`;
+    default:
+      return undefined;
+  }
+}
+
+function fieldsOf(event: EventBody): string {
+  return Object.entries(event)
+    .filter(([name]) => !COMMON_FIELDS.has(name))
+    .map(([name, value]) => `${name}=${JSON.stringify(value)}`)
+    .join(" ");
+}

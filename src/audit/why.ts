@@ -1,0 +1,61 @@
+import type { EventBody } from "../core/event.ts";
+import { counted } from "../core/text.ts";
+import { type Denial, DenialTally } from "./denials.ts";
+
+const MAX_LISTED_PATHS = 20;
+const SHOW_REMEDY = "Add its path to workspace.show in the policy.";
+const MOUNT_REMEDY = "Add its path to mounts in the policy.";
+
+/** What a run was refused, and what it was not shown. */
+export interface Explanation {
+  denials: Denial[];
+  hidden?: { paths: string[]; count: number; home: string };
+  /** Events that were left out of the record; counts can be too low by this many. */
+  lost: number;
+}
+
+export async function explain(events: AsyncIterable<EventBody>): Promise<Explanation> {
+  const tally = new DenialTally();
+  let hidden: Explanation["hidden"];
+  let lost = 0;
+  for await (const event of events) {
+    tally.add(event);
+    if (event.type === "sensor.lost") lost += event.count;
+    if (event.type === "workspace.hide" && Array.isArray(event.paths)) {
+      hidden = { paths: event.paths, count: event.count, home: event.home };
+    }
+  }
+  return { denials: tally.list(), hidden, lost };
+}
+
+/** The explanation for a person. It can hold hostile text, which the caller escapes. */
+export function explanationLines({ denials, hidden, lost }: Explanation): string[] {
+  const lines = denials.length === 0 ? ["Nothing was denied."] : ["Denied:", ...denials.flatMap(denialLines)];
+  if (lost > 0) lines.push(`The record leaves out ${counted(lost, "event")}, so there can have been more.`);
+  return hidden ? [...lines, "", ...hiddenLines(hidden)] : lines;
+}
+
+function denialLines({ subject, count, decision }: Denial): string[] {
+  return [
+    `  ${subject} (${counted(count, "time")})`,
+    `    rule:   ${decision.rule}`,
+    `    reason: ${decision.reason}`,
+    ...(decision.remedy ? [`    remedy: ${decision.remedy}`] : []),
+  ];
+}
+
+function hiddenLines({ paths, count, home }: NonNullable<Explanation["hidden"]>): string[] {
+  const shown = paths.slice(0, MAX_LISTED_PATHS);
+  const inProject = [
+    `  ${counted(count, "path")} in the project:`,
+    ...shown.map((path) => `    ${path}`),
+    ...(count > shown.length ? [`    and ${count - shown.length} more`] : []),
+    `    To show one: ${SHOW_REMEDY}`,
+  ];
+  return [
+    "Hidden (attempts to read these are not recorded):",
+    ...(count > 0 ? inProject : []),
+    `  HOME (${home}) was replaced by a private folder, so your keys, tokens and other files there were absent.`,
+    `    To show a part of it: ${MOUNT_REMEDY}`,
+  ];
+}

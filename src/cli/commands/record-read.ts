@@ -1,0 +1,73 @@
+import { join } from "node:path";
+import { describeEvent, typeMatches } from "../../audit/describe.ts";
+import { explain, explanationLines } from "../../audit/why.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import { counted, printable } from "../../core/text.ts";
+import { decodeLine, RECORD_FILE, type StoredEvent } from "../../record/line.ts";
+import { readLines } from "../../record/reader.ts";
+import { type SelectedRun, selectRun } from "../../run/select.ts";
+import { type RunState, RunStore, runState } from "../../run/store.ts";
+import { safeJson, say } from "../output.ts";
+import { Listing } from "./record-output.ts";
+
+export interface LogOptions {
+  type?: string;
+  follow?: boolean;
+  json?: boolean;
+}
+
+export async function log(host: HostContext, reference: string | undefined, options: LogOptions): Promise<void> {
+  const selected = selectRun(host, reference);
+  const listing = new Listing();
+  const isGrowing = (): boolean =>
+    Boolean(options.follow) && !listing.isClosed && stateOf(host, selected) === "running";
+  for await (const event of eventsOf(selected, isGrowing)) {
+    if (listing.isClosed) return;
+    if (options.type !== undefined && !typeMatches(options.type, event.type)) continue;
+    await listing.write(options.json ? safeJson(event) : printable(describeEvent(event)));
+  }
+  if (stateOf(host, selected) === "unfinished") sayUnfinished(selected);
+}
+
+export async function why(
+  host: HostContext,
+  reference: string | undefined,
+  options: { json?: boolean },
+): Promise<void> {
+  const selected = selectRun(host, reference);
+  const state = stateOf(host, selected);
+  const explanation = await explain(eventsOf(selected));
+  await new Listing().write(
+    options.json
+      ? safeJson({ id: selected.run.id, state, ...explanation }, 2)
+      : explanationLines(explanation).map(printable).join("\n"),
+  );
+  if (state === "unfinished") sayUnfinished(selected);
+}
+
+/** A damaged line is passed over, so that the rest stays readable, and makes the command fail. */
+async function* eventsOf({ run, folder }: SelectedRun, isGrowing?: () => boolean): AsyncGenerator<StoredEvent> {
+  let damaged = 0;
+  let first = 0;
+  for await (const line of readLines(join(folder, RECORD_FILE), isGrowing)) {
+    if (line.isTorn) continue;
+    const event = decodeLine(line.bytes);
+    if (event) yield event;
+    else if (damaged++ === 0) first = line.number;
+  }
+  if (damaged === 0) return;
+  say(`Passed over ${counted(damaged, "damaged line")}, from line ${first} on. See: cordon verify ${run.id}`);
+  process.exitCode = 1;
+}
+
+function stateOf(host: HostContext, { run }: SelectedRun): RunState {
+  // Read again once the supervisor is gone: it may have ended the run in good order just now.
+  const state = runState(run);
+  if (state === "finished") return state;
+  const current = new RunStore(host.stateDir).read(run.id);
+  return current?.end ? "finished" : state;
+}
+
+function sayUnfinished({ run }: SelectedRun): void {
+  say(`The record is unfinished: the supervisor of run ${run.id} was killed, or the machine went down.`);
+}

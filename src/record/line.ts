@@ -1,0 +1,83 @@
+import { createHash } from "node:crypto";
+import { CordonError } from "../core/errors.ts";
+import type { EventBody, RecordedEvent } from "../core/event.ts";
+
+export const RECORD_FORMAT = 1;
+export const RECORD_FILE = "events.jsonl";
+export const MAX_LINE_BYTES = 64 << 20;
+
+/** The end of a chain: the number of its last line, and that line's hash. */
+export interface Head {
+  seq: number;
+  hash: string;
+}
+
+export const EMPTY_HEAD: Head = { seq: 0, hash: "0".repeat(64) };
+
+export interface Signer {
+  /** The 32 bytes of an Ed25519 public key, in base64url. */
+  key: string;
+  sign(message: Buffer): Buffer | Promise<Buffer>;
+}
+
+export type StoredEvent = RecordedEvent & { version?: number; key?: string; signature?: string };
+
+/** Keeps a signature made for a record from passing as one for anything else. */
+const SIGNING_CONTEXT = Buffer.from("cordon record\n");
+const SIGNATURE_TAIL = /^,"signature":"([\w-]{85}[AQgw])"\}$/;
+const SIGNATURE_TAIL_BYTES = ',"signature":""}'.length + 86;
+
+/** `line` is without its newline, here and below. */
+export function hashLine(line: Buffer): string {
+  return createHash("sha256").update(line).digest("hex");
+}
+
+/** The line that follows `head`. A signature is its last member and covers all the bytes before it. */
+export async function encodeLine(head: Head, time: string, event: EventBody, signer?: Signer): Promise<Buffer> {
+  const { type, ...fields } = event;
+  const version = head.seq === 0 ? RECORD_FORMAT : undefined;
+  const stored = {
+    version,
+    seq: head.seq + 1,
+    time,
+    type,
+    witness: "host",
+    ...fields,
+    prev: head.hash,
+    key: signer?.key,
+  };
+  const line = Buffer.from(JSON.stringify(stored));
+  if (line.length + SIGNATURE_TAIL_BYTES > MAX_LINE_BYTES)
+    throw new CordonError(`A ${type} event is too large to record.`);
+  if (!signer) return line;
+  const open = line.subarray(0, -1);
+  const signature = await signer.sign(Buffer.concat([SIGNING_CONTEXT, open]));
+  return Buffer.concat([open, Buffer.from(`,"signature":"${signature.toString("base64url")}"}`)]);
+}
+
+/** Undefined unless the line ends in a signature, spelled in the one way that `encodeLine` spells it. */
+export function splitSignature(line: Buffer): { message: Buffer; signature: Buffer } | undefined {
+  const signature = SIGNATURE_TAIL.exec(line.subarray(-SIGNATURE_TAIL_BYTES).toString("latin1"))?.[1];
+  if (!signature) return undefined;
+  const message = Buffer.concat([SIGNING_CONTEXT, line.subarray(0, -SIGNATURE_TAIL_BYTES)]);
+  return { message, signature: Buffer.from(signature, "base64url") };
+}
+
+/** Undefined for a line that is not an event. Only the fields that all events share are checked. */
+export function decodeLine(line: Buffer): StoredEvent | undefined {
+  let value: Record<string, unknown> | null;
+  try {
+    value = JSON.parse(line.toString());
+  } catch {
+    return undefined;
+  }
+  if (typeof value?.version === "number" && value.version > RECORD_FORMAT && value.seq === 1) {
+    throw new CordonError(`The record was written by a newer Cordon (format ${value.version}).`, {
+      remedy: "Upgrade Cordon to open it.",
+    });
+  }
+  if (!value || !Number.isSafeInteger(value.seq)) return undefined;
+  if (![value.time, value.type, value.prev].every((field) => typeof field === "string")) return undefined;
+  if ("decision" in value && (typeof value.decision !== "object" || value.decision === null)) return undefined;
+  return value as unknown as StoredEvent;
+}
