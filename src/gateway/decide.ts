@@ -5,6 +5,7 @@ import type { HostRule, NetworkPolicy } from "../core/policy.ts";
 import { type AddressClass, asIPv4, classifyAddress } from "./addresses.ts";
 
 export const LOCALHOST = "localhost";
+export const LOOPBACK = "127.0.0.1";
 
 export interface Destination {
   /** Canonical. */
@@ -35,7 +36,8 @@ export function denial(rule: string, reason: string, remedy?: string): Decision 
  * asks for, can still refuse one that is allowed here.
  */
 export function decideDestination(policy: NetworkPolicy, hostText: string, port: number): Decision {
-  const host = canonicalHost(hostText);
+  const canonical = canonicalHost(hostText);
+  const host = canonical === LOOPBACK ? LOCALHOST : canonical;
   if (host === undefined || !Number.isInteger(port) || port < 1 || port > 65_535) {
     return denial("gateway.destination", "The destination is not a valid host and port.");
   }
@@ -70,7 +72,7 @@ export function fixedAddresses(policy: NetworkPolicy, host: string): string[] | 
   if (isIPv4(host)) return [host];
   const pinned = pinnedAddress(policy, host);
   if (pinned !== undefined) return [pinned];
-  return host === LOCALHOST ? ["127.0.0.1", "::1"] : undefined;
+  return host === LOCALHOST ? [LOOPBACK, "::1"] : undefined;
 }
 
 /** Why a destination may not be reached at this address, or undefined if it may. */

@@ -4,7 +4,7 @@ import type { NetworkHandler, OutboundConnection } from "../core/network.ts";
 import type { HostRule, NetworkPolicy } from "../core/policy.ts";
 import { Admission, type AdmissionOptions } from "./admission.ts";
 import { Connection } from "./connection.ts";
-import { type Destination, decideDestination, decideName, denial, LOCALHOST } from "./decide.ts";
+import { type Destination, decideDestination, decideName, denial, LOCALHOST, LOOPBACK } from "./decide.ts";
 import { dnsReply, RCODE, readQuestion } from "./dns.ts";
 import { Journal } from "./journal.ts";
 import { DEFAULT_LIMITS, type GatewayLimits } from "./limits.ts";
@@ -12,8 +12,6 @@ import { NameTable } from "./name-table.ts";
 import { ignore, reset } from "./streams.ts";
 
 export { decideDestination } from "./decide.ts";
-
-const LOOPBACK = "127.0.0.1";
 
 export interface GatewayOptions extends AdmissionOptions {
   policy: NetworkPolicy;

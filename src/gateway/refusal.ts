@@ -3,7 +3,7 @@ import type { Decision } from "../core/decision.ts";
 import { startsTls } from "./client-hello.ts";
 import { readUntil, reset, waitAtMost, whenClosed } from "./streams.ts";
 
-/** A fatal `access_denied` alert. Clients retry after a reset, but give up on this. */
+/** A fatal `access_denied` alert. Clients print its name, whereas a reset looks like a fault of the network. */
 const ACCESS_DENIED = Buffer.of(21, 3, 3, 0, 2, 2, 49);
 const MAX_REQUEST_LINE = 16_384;
 
