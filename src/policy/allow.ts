@@ -1,7 +1,8 @@
 import { isIPv4 } from "node:net";
-import ipaddr from "ipaddr.js";
+import type { CordonError } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { HostRule, ToolSettings } from "../core/policy.ts";
+import { isNeverReached, isPrivateIPv4 } from "./addresses.ts";
 import { type DestinationEntry, parseDestination } from "./destination.ts";
 import { npmPreset } from "./npm/preset.ts";
 import { closest, refusal } from "./problems.ts";
@@ -41,17 +42,12 @@ export function resolveAllowEntry(
   if (name === "localhost" && port === undefined) {
     throw refusal("The host's loopback is opened one port at a time.", "Add the port, as in localhost:5432.");
   }
-  refuseUnreachable(name);
-  if (isIPv4(name) && ipaddr.parse(name).range() !== "unicast") {
-    throw refusal(
-      `"${name}" can never match: a private or reserved address is reached only through a name.`,
-      `Give it one under network.hosts, as in "server.test: ${name}", and allow that name.`,
-    );
-  }
+  refuseLoopbackName(name);
+  if (isIPv4(name)) refuseUnreachableAddress(name);
   return { rules: [{ host: name, ports: port === undefined ? [...WEB_PORTS] : [port], rule }], tools: noTools() };
 }
 
-export function resolveDenyEntry(entry: DestinationEntry, rule: string): HostRule {
+export function resolveDenyEntry(entry: DestinationEntry, rule: string): HostRule[] {
   const { host, port } = parseDestination(entry);
   if (isBareWord(entry, host, port)) {
     throw refusal(
@@ -59,8 +55,10 @@ export function resolveDenyEntry(entry: DestinationEntry, rule: string): HostRul
       `For a host, write { host: ${host} }.`,
     );
   }
-  refuseUnreachable(host);
-  return { host, ports: port === undefined ? "any" : [port], rule };
+  refuseLoopbackName(host);
+  // A denied address also stops the names that lead to it, so the loopback needs both of its spellings.
+  const spellings = host === "localhost" ? [host, "127.0.0.1"] : [host];
+  return spellings.map((spelling) => ({ host: spelling, ports: port === undefined ? "any" : [port], rule }));
 }
 
 /** A word alone is far more often a mistyped preset than a host. */
@@ -68,11 +66,30 @@ function isBareWord(entry: DestinationEntry, host: string, port: number | undefi
   return typeof entry === "string" && port === undefined && !host.includes(".") && host !== "localhost";
 }
 
-function refuseUnreachable(host: string): void {
-  if (host.endsWith(".localhost") || (isIPv4(host) && /^(127|0)\./.test(host))) {
-    throw refusal(`"${host}" can never match: inside, it is the sandbox's own loopback.`, "Write localhost:PORT.");
+function refuseLoopbackName(host: string): void {
+  if (host.endsWith(".localhost"))
+    throw neverMatches(host, "inside, it is the sandbox itself", "Write localhost:PORT.");
+}
+
+function refuseUnreachableAddress(address: string): void {
+  if (/^(127|0)\./.test(address))
+    throw neverMatches(address, "inside, it is the sandbox itself", "Write localhost:PORT.");
+  if (/^198\.1[89]\./.test(address)) {
+    throw neverMatches(address, "inside, 198.18.0.0/15 stands for names", "Use the server's name.");
   }
-  if (isIPv4(host) && /^198\.1[89]\./.test(host)) {
-    throw refusal(`"${host}" can never match: inside, 198.18.0.0/15 stands for names.`, "Use the server's name.");
+  if (isNeverReached(address)) {
+    throw neverMatches(
+      address,
+      "link-local, metadata, multicast and reserved addresses stay closed",
+      "Remove the entry.",
+    );
   }
+  if (isPrivateIPv4(address)) {
+    const remedy = `Give it one under network.hosts, as in "server.test: ${address}", and allow that name.`;
+    throw neverMatches(address, "a private address is reached only through a name", remedy);
+  }
+}
+
+function neverMatches(host: string, cause: string, remedy: string): CordonError {
+  return refusal(`"${host}" can never match: ${cause}.`, remedy);
 }

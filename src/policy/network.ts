@@ -2,6 +2,7 @@ import { isIP, isIPv4 } from "node:net";
 import { canonicalHost, hostMatches } from "../core/host.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { HostRule, NetworkPolicy, PublishedPort, ToolSettings } from "../core/policy.ts";
+import { isNeverReached } from "./addresses.ts";
 import { resolveAllowEntry, resolveDenyEntry } from "./allow.ts";
 import { type DestinationEntry, parsePublished } from "./destination.ts";
 import { type PolicySource, placeOf } from "./document.ts";
@@ -29,7 +30,7 @@ export function resolveNetwork(
   host: HostContext,
 ): ResolvedNetwork {
   const given = source?.document.network;
-  const deny = written(source, "deny", given?.deny).map(({ entry, rule, place }) =>
+  const deny = written(source, "deny", given?.deny).flatMap(({ entry, rule, place }) =>
     at(place, () => resolveDenyEntry(entry, rule)),
   );
   const allowed = written<DestinationEntry>(source, "allow", given?.allow, request.allow).map(
@@ -90,6 +91,12 @@ function fixedAddresses(source: PolicySource | undefined): Record<string, string
       if (addresses.has(name)) throw refusal(`${name} already has an address.`, "Keep one of the two.");
       if (!isIP(address) || address.includes("%")) {
         throw refusal(`"${address}" is not an IP address.`, "Write one such as 127.0.0.1. Ports go in network.allow.");
+      }
+      if (isNeverReached(address)) {
+        throw refusal(
+          `${address} can never be reached.`,
+          "Use a public, private or loopback address, such as 127.0.0.1.",
+        );
       }
       addresses.set(name, address);
     });

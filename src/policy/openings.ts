@@ -1,7 +1,10 @@
 import { totalmem } from "node:os";
-import type { PolicySource } from "./document.ts";
+import { canonicalHost } from "../core/host.ts";
+import { entryText, parseDestination } from "./destination.ts";
+import { type PolicySource, placeOf } from "./document.ts";
 import { resolveLimits } from "./effective.ts";
 import { mountPath, realOrSame } from "./mounts.ts";
+import { at } from "./problems.ts";
 
 /** The most that a project may ask for without trust. A time limit or a share of the processors only narrows. */
 function untrustedLimits(): Record<"memory" | "processes" | "disk", number> {
@@ -17,10 +20,15 @@ export function openingsOf(source: PolicySource, home: string): string[] {
   const most = untrustedLimits();
   const raised = (["memory", "processes", "disk"] as const).filter((name) => (asked[name] ?? 0) > most[name]);
   return [
-    ...each("network.allow", network?.allow, (entry) =>
-      typeof entry === "string" ? entry : [entry.host, entry.port].filter(Boolean).join(":"),
+    // Canonical spellings, so that a name with look-alike letters does not pass for a familiar one.
+    ...(network?.allow ?? []).map((entry, index) =>
+      at(placeOf(source, `network.allow[${index}]`), () => `network.allow: ${entryText(parseDestination(entry))}`),
     ),
-    ...each("network.hosts", Object.entries(network?.hosts ?? {}), ([name, address]) => `${name} is ${address}`),
+    ...each(
+      "network.hosts",
+      Object.entries(network?.hosts ?? {}),
+      ([name, address]) => `${canonicalHost(name) ?? name} is ${address}`,
+    ),
     ...each("network.publish", network?.publish),
     ...each("mounts", mounts, (entry) => {
       const path = mountPath(entry, source, home);

@@ -1,7 +1,7 @@
 import { type PolicySource, placeOf } from "./document.ts";
 import { at, refusal } from "./problems.ts";
 
-const RELATIVE = 'Write it relative to the project, as in "secrets/**".';
+const RELATIVE = 'Write it relative to the project, as in "secrets/**" or "./notes.txt".';
 
 /** Spellings that would match nothing, or the opposite of what was meant. */
 const FAULTS: [spelling: RegExp, cause: string, remedy: string][] = [
