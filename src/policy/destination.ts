@@ -1,4 +1,4 @@
-import { isIPv4, isIPv6 } from "node:net";
+import { isIPv4 } from "node:net";
 import type { CordonError } from "../core/errors.ts";
 import { canonicalHost } from "../core/host.ts";
 import type { PublishedPort } from "../core/policy.ts";
@@ -21,7 +21,8 @@ export function entryText(entry: DestinationEntry): string {
 export function parseDestination(entry: DestinationEntry): Destination {
   const text = entryText(entry).trim();
   if (/[/@]/.test(text)) throw notJustHost(text);
-  if (isIPv6(text) || text.startsWith("[")) {
+  // Node's isIPv6 takes several milliseconds to compile its pattern, which every start would pay.
+  if (/^(\[|[\da-f]*:[\da-f]*:)/i.test(text)) {
     throw refusal(
       `"${text}" can never match: a sandbox has no IPv6 route.`,
       "Use the server's name, or localhost:PORT.",

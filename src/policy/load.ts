@@ -10,7 +10,6 @@ import { notEnforced, refusal } from "./problems.ts";
 import { findProjectPolicy, policiesIn, readNamedFile, readProjectFile } from "./read-file.ts";
 import type { PolicyRequest } from "./request.ts";
 import { openSource } from "./source.ts";
-import { requireTrust } from "./trust.ts";
 
 export type { PolicyRequest } from "./request.ts";
 export { withoutSecrets } from "./secrets.ts";
@@ -52,6 +51,7 @@ async function projectSource(projectRoot: string, host: HostContext): Promise<Po
   const path = findProjectPolicy(projectRoot);
   if (!path) return undefined;
   const source = await openSource(path, readProjectFile(path), host.stateDir);
+  const { requireTrust } = await import("./trust.ts");
   requireTrust(source, projectRoot, host);
   return source;
 }
