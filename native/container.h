@@ -1,0 +1,22 @@
+// A container: namespaces of its own over the sandbox's files. Killing its pid 1 ends all in it.
+#pragma once
+#include "loop.h"
+#include "wire.h"
+
+struct listener;
+
+struct container {
+  uint32_t id;
+  int pids, mounts, network, ipc, hostname;  // Namespace descriptors.
+  struct listener *listeners;
+  struct container *next;
+};
+
+void handle_container(struct frame *frame);
+// Reads a container's id from the frame. If that one has ended, fails the request and returns NULL.
+struct container *container_of(struct frame *frame);
+struct container *find_container(uint32_t id);
+// Makes the next fork() land in a container's pid namespace, or, with NULL, in init's own again.
+void fork_into(const struct container *container);
+// In a child: joins the other namespaces.
+void join_container(const struct container *container);

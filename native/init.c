@@ -1,0 +1,69 @@
+// The sandbox's pid 1. It owns the mounts, and does what the supervisor's frames ask. When the
+// supervisor goes, it exits, and the kernel ends every container with it.
+#include "child.h"
+#include "container.h"
+#include "network.h"
+#include "plan.h"
+#include "process.h"
+#include "stream.h"
+#include "tree.h"
+
+static int scratch;
+
+// In a child. An absolute path is one inside the sandbox; any other names a folder of the scratch space.
+static void run_file_job(struct frame *frame, int pipe_end) {
+  const char *where = field_text(frame);
+  int folder = must(where[0] == '/' ? open(where, O_PATH | O_DIRECTORY) : openat(scratch, where, O_PATH | O_DIRECTORY),
+                    "open %s", where);
+  dup2(pipe_end, frame->type == FRAME_IMPORT ? STDIN_FILENO : STDOUT_FILENO);
+  folder = dup2(folder, STDERR_FILENO);
+  leave_init();
+  if (frame->type == FRAME_EXPORT) export_tree(folder, field_number(frame));
+  else if (frame->type == FRAME_IMPORT) import_tree(folder);
+  else if (frame->type == FRAME_MEASURE) dprintf(STDOUT_FILENO, "%ju", (uintmax_t)measure_folder(folder));
+  else remove_contents(folder);
+}
+
+static void handle_file_job(struct frame *frame) {
+  int ends[2];
+  bool is_input = frame->type == FRAME_IMPORT;
+  must(pipe2(ends, O_CLOEXEC), "make a pipe");
+  open_stream(field_number(frame), ends[is_input], is_input ? STREAM_TO_PIPE : STREAM_FROM_PIPE);
+  if (fork_child(frame->id) == 0) {
+    run_file_job(frame, ends[!is_input]);
+    _exit(0);
+  }
+  close(ends[!is_input]);
+}
+
+static void (*const handlers[])(struct frame *frame) = {
+    [FRAME_DATA] = handle_stream_frame,  [FRAME_END] = handle_stream_frame,
+    [FRAME_RESET] = handle_stream_frame, [FRAME_CREDIT] = handle_stream_frame,
+    [FRAME_DRAIN] = handle_stream_frame, [FRAME_CONTAINER] = handle_container,
+    [FRAME_SPAWN] = handle_spawn,        [FRAME_SIGNAL] = handle_signal,
+    [FRAME_RESIZE] = handle_resize,      [FRAME_LISTEN] = handle_listen,
+    [FRAME_DIAL] = handle_dial,          [FRAME_DNS_ANSWER] = handle_dns_answer,
+    [FRAME_EXPORT] = handle_file_job,    [FRAME_IMPORT] = handle_file_job,
+    [FRAME_MEASURE] = handle_file_job,   [FRAME_DISCARD] = handle_file_job,
+};
+
+static void dispatch(struct watch *watch, uint32_t events) {
+  (void)watch, (void)events;
+  struct frame frame;
+  if (!receive_frame(&frame)) _exit(0);
+  if (frame.type >= sizeof handlers / sizeof *handlers || !handlers[frame.type]) {
+    errno = EPROTO;
+    die("read frame %d", frame.type);
+  }
+  handlers[frame.type](&frame);
+}
+
+void serve(struct plan *plan) {
+  static struct watch control = {.fd = CONTROL_FD, .ready = dispatch};
+  scratch = plan->scratch;
+  free(plan->steps);
+  start_reaping();
+  watch_for(&control, EPOLLIN);
+  send_fields(FRAME_OK, plan->request, "");
+  run_loop();
+}

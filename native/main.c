@@ -1,0 +1,89 @@
+// The launcher. It reads a plan from the supervisor, enters new namespaces, and forks the sandbox's
+// init. It decides nothing: every path, id and limit comes from the plan.
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/sendfile.h>
+#include <sys/wait.h>
+
+#include "plan.h"
+#include "process.h"
+
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10U
+#endif
+
+static void report_to_supervisor(int error, const char *step) {
+  errno = error;
+  send_failure(0, step);
+}
+
+// A script can name /proc/self/exe as its interpreter, and so get a handle on the file that we run
+// from. Running from a sealed copy keeps it from rewriting the launcher on the host.
+static _Noreturn void run_sealed_copy(void) {
+  int original = must(open("/proc/self/exe", O_RDONLY | O_CLOEXEC), "open the launcher");
+  int copy = memfd_create("cordon-init", MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_EXEC);
+  if (copy < 0 && errno == EINVAL) copy = memfd_create("cordon-init", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  must(copy, "copy the launcher to memory");
+  while (must(sendfile(copy, original, NULL, 1 << 24), "copy the launcher to memory") > 0) continue;
+  must(fcntl(copy, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE), "seal the launcher");
+  fexecve(copy, (char *[]){"cordon-init", "sealed", NULL}, (char *[]){NULL});
+  die("run the launcher from memory");
+}
+
+static struct plan read_plan(void) {
+  struct frame frame;
+  if (!receive_frame(&frame) || frame.type != FRAME_PREPARE) _exit(0);
+  struct plan plan = {.request = frame.id};
+  plan.uid_map = field_text(&frame);
+  plan.gid_map = field_text(&frame);
+  plan.uid = field_number(&frame);
+  plan.gid = field_number(&frame);
+  plan.scratch_path = field_text(&frame);
+  plan.cgroup_files = field_list(&frame);
+  plan.step_count = field_number(&frame);
+  plan.steps = allocate(plan.step_count * sizeof *plan.steps);
+  for (struct step *step = plan.steps; step < plan.steps + plan.step_count; step++) {
+    step->kind = field_text(&frame);
+    step->path = field_text(&frame);
+    step->option = field_text(&frame);
+    step->data = field_bytes(&frame);
+  }
+  return plan;
+}
+
+// A change of ids clears the death signal, so this comes after it. The poll closes the race with a
+// supervisor that died just before.
+static void die_with_parent(void) {
+  must(prctl(PR_SET_PDEATHSIG, SIGKILL), "follow the supervisor");
+  if (poll(&(struct pollfd){.fd = CONTROL_FD, .events = POLLRDHUP}, 1, 0) > 0) _exit(0);
+}
+
+int main(int argc, char **argv) {
+  report_failure = report_to_supervisor;
+  if (argc < 2 || strcmp(argv[1], "sealed") != 0) run_sealed_copy();
+  prctl(PR_SET_NAME, "cordon-init");
+  signal(SIGPIPE, SIG_IGN);
+  close_all_but(CONTROL_FD);
+  must(fcntl(CONTROL_FD, F_SETFL, 0), "use the control channel");
+
+  struct plan plan = read_plan();
+  prepare_for_spawning(plan.cgroup_files);
+  enter_namespaces(&plan);
+  // From here on, /proc shows the workload neither our memory nor our descriptors.
+  must(prctl(PR_SET_DUMPABLE, 0), "hide from the workload");
+  die_with_parent();
+
+  pid_t init = must(fork(), "start init");
+  if (init == 0) {
+    die_with_parent();
+    build_root(&plan);
+    serve(&plan);
+  }
+  // Only a child can be pid 1 of the new namespace. When this process ends, all of the sandbox has.
+  must(syscall(SYS_close_range, CONTROL_FD, ~0U, 0), "close descriptors");
+  int status;
+  while (waitpid(init, &status, 0) < 0 && errno == EINTR) continue;
+  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}

@@ -1,0 +1,18 @@
+#pragma once
+#include <linux/seccomp.h>
+
+#include "system.h"
+
+// filter.c. Returns the listener for the calls that the filter traps.
+int install_filter(void);
+
+// notifier.c. A process can have only one listener, so all that init wants to see goes through here.
+void watch_trapped_calls(int listener);
+// Lets the call go on in the kernel.
+void continue_call(int listener, const struct seccomp_notif *call);
+void finish_call(int listener, const struct seccomp_notif *call, int error);
+// False if the caller has gone, or the text is unreadable or does not fit.
+bool read_call_text(int listener, const struct seccomp_notif *call, uint64_t address, char *text, size_t size);
+
+// rename.c
+void handle_rename(int listener, const struct seccomp_notif *call);

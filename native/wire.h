@@ -1,0 +1,61 @@
+// The framed protocol between the supervisor and init. docs/internals.md describes each frame, and
+// src/sandbox/protocol/frames.ts is the other end.
+#pragma once
+#include "system.h"
+
+enum { CONTROL_FD = 3, STREAM_WINDOW = 512 * 1024, STREAM_CHUNK = 64 * 1024 };
+
+enum frame_type {
+  FRAME_DATA = 1,
+  FRAME_END,
+  FRAME_RESET,
+  FRAME_CREDIT,
+  FRAME_DRAIN,
+
+  FRAME_OK = 16,
+  FRAME_FAIL,
+  FRAME_EXIT,
+  FRAME_SUSPENDED,
+  FRAME_CONNECTION,
+  FRAME_DNS_QUERY,
+
+  FRAME_PREPARE = 32,
+  FRAME_CONTAINER,
+  FRAME_SPAWN,
+  FRAME_SIGNAL,
+  FRAME_RESIZE,
+  FRAME_LISTEN,
+  FRAME_DIAL,
+  FRAME_DNS_ANSWER,
+  FRAME_EXPORT,
+  FRAME_IMPORT,
+  FRAME_MEASURE,
+  FRAME_DISCARD,
+};
+
+struct bytes {
+  const char *data;
+  size_t size;
+};
+
+// A frame from the supervisor. Reading a field moves `next`.
+struct frame {
+  enum frame_type type;
+  uint32_t id;
+  char *next, *end;
+};
+
+// Blocks for a whole frame, which is valid until the next call. False once the supervisor is gone.
+bool receive_frame(struct frame *frame);
+bool has_field(const struct frame *frame);
+struct bytes field_bytes(struct frame *frame);
+const char *field_text(struct frame *frame);
+long long field_number(struct frame *frame);
+// A count, then that many texts. Ends with NULL; the caller frees the array.
+char **field_list(struct frame *frame);
+
+void send_raw(enum frame_type type, uint32_t id, const void *data, size_t size);
+// One letter of `kinds` for each field: n (unsigned), s (char *), b (struct bytes).
+void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...);
+// Fails one request with errno. The id 0 stands for the whole sandbox.
+void send_failure(uint32_t id, const char *step);
