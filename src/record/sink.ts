@@ -7,8 +7,10 @@ import { EMPTY_HEAD, type Head, RECORD_FILE } from "./line.ts";
 export interface RecordSink {
   /** Stores all of the bytes, or fails and stores none. Calls do not overlap. */
   append(bytes: Buffer): void | Promise<void>;
-  /** Makes everything up to `head` survive a loss of power. Appends go on meanwhile. */
-  commit(head: Head): Promise<void>;
+  /** Makes what was appended so far survive a loss of power. Appends go on meanwhile. */
+  sync(): Promise<void>;
+  /** Notes how far the signed record reaches. */
+  markHead(head: Head): void | Promise<void>;
   close(): void | Promise<void>;
 }
 
@@ -45,9 +47,11 @@ export class FileSink implements RecordSink {
     this.size += bytes.length;
   }
 
-  async commit(head: Head): Promise<void> {
-    await new Promise<void>((resolve, reject) => fdatasync(this.fd, (error) => (error ? reject(error) : resolve())));
-    // Only now, or a loss of power could leave a head that is ahead of its record.
+  sync(): Promise<void> {
+    return new Promise((resolve, reject) => fdatasync(this.fd, (error) => (error ? reject(error) : resolve())));
+  }
+
+  markHead(head: Head): void {
     writeHead(this.folder, head, "r+");
   }
 

@@ -47,7 +47,19 @@ export class RecordWriter {
 
   /** Signs what has been emitted, and waits for the disk. Resolves to the head's hash. */
   seal(): Promise<string> {
-    if (this.closing) return this.closing;
+    return this.closing ?? this.signHead(true);
+  }
+
+  /**
+   * Signs what has been emitted, and resolves to the head's hash. It does not wait for the disk, which can take
+   * longer than all the rest of a short run: call `seal` first for that.
+   */
+  close(): Promise<string> {
+    this.closing ??= this.signHead(false).finally(() => this.sink.close());
+    return this.closing;
+  }
+
+  private signHead(waitsForDisk: boolean): Promise<string> {
     clearTimeout(this.timer);
     this.timer = undefined;
     const signed = this.inTurn(async () => {
@@ -56,16 +68,16 @@ export class RecordWriter {
     });
     const sealed = this.seals.then(async () => {
       const head = await signed;
-      await this.sink.commit(head).catch(throwWriteError);
+      try {
+        if (waitsForDisk) await this.sink.sync();
+        await this.sink.markHead(head);
+      } catch (error) {
+        throwWriteError(error);
+      }
       return head.hash;
     });
     this.seals = sealed.catch(() => {});
     return sealed;
-  }
-
-  close(): Promise<string> {
-    this.closing ??= this.seal().finally(() => this.sink.close());
-    return this.closing;
   }
 
   private inTurn<T>(step: () => Promise<T>): Promise<T> {
@@ -115,6 +127,7 @@ export async function appendToRecord(runFolder: string, host: HostContext, event
   try {
     if (recovery) await writer.emit(recovery);
     await writer.emit(event);
+    await writer.seal();
   } finally {
     await writer.close();
   }
