@@ -68,9 +68,19 @@ export class HostGit {
     return splitFields(this.bytes(args, options));
   }
 
+  /** The same, for a question that may go unanswered because git is missing or the repository is broken. */
+  fieldsIfAny(args: string[]): string[] {
+    try {
+      return this.fields(args);
+    } catch (error) {
+      if (error instanceof CordonError) return [];
+      throw error;
+    }
+  }
+
   /** Writing an index can read work tree files, so each filter that the repository defines is emptied first. */
   updateIndex(args: string[], fields: string[], env: Record<string, string> = {}): void {
-    const names = splitFields(this.spawn(["config", "-z", "--name-only", "--get-regexp", "^filter\\."]).stdout);
+    const names = this.fields(["config", "-z", "--name-only", "--list"]).filter((name) => name.startsWith("filter."));
     const emptied = names.flatMap((name, index) => [
       [`GIT_CONFIG_KEY_${index}`, name],
       [`GIT_CONFIG_VALUE_${index}`, ""],

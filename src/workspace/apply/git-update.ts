@@ -1,0 +1,125 @@
+import { constants, copyFileSync, existsSync, lchownSync, mkdirSync, renameSync, rmSync, statSync } from "node:fs";
+import { CordonError } from "../../core/errors.ts";
+import type { GitUpdate, Move } from "../changes/ledger.ts";
+import { readConfig } from "../git/config.ts";
+import { HostGit } from "../git/host-git.ts";
+import { BRANCHES, LIST_REFS, parseRefs, type Refs } from "../git/refs.ts";
+import type { Repository } from "../git/repository.ts";
+import { namesIn, onDisk, statIfPresent } from "../paths.ts";
+
+const REFLOG = ["-m", "cordon"];
+
+export function reversed(update: GitUpdate): GitUpdate {
+  const back = ({ name, from, to }: Move): Move => ({ name, from: to, to: from });
+  return { ...update, refs: update.refs.map(back), head: back(update.head), index: update.index.map(back) };
+}
+
+export function currentRefs(git: HostGit): Refs {
+  const head = git.attempt(["symbolic-ref", "-q", "HEAD"]) ?? git.text(["rev-parse", "HEAD"]);
+  return { ...parseRefs(git.text(LIST_REFS)), HEAD: head };
+}
+
+/** The mode and object id of each path in the index. A path in the middle of a merge has neither. */
+export function currentIndex(git: HostGit): Map<string, string> {
+  return new Map(
+    git.fields(["ls-files", "-z", "--stage"]).map((line) => {
+      const entry = line.slice(0, line.indexOf("\t"));
+      return [line.slice(entry.length + 1), entry.endsWith(" 0") ? entry.slice(0, -2) : "unmerged"];
+    }),
+  );
+}
+
+/** Makes the repository if it is new, and copies in the packs of `packFolder`. No ref leads to them yet. */
+export function installObjects({ repository, objectFormat }: GitUpdate, packFolder: string, searchPath: string): void {
+  const since = Date.now();
+  if (objectFormat) new HostGit(searchPath, repository).bytes(["init", "-q", `--object-format=${objectFormat}`]);
+  const folder = `${repository.commonDir}/objects/pack`;
+  const draft = `${folder}/tmp_pack_cordon_${process.pid}`;
+  try {
+    mkdirSync(folder, { recursive: true });
+    // Git finds a pack by its `.idx`, so that comes last.
+    for (const name of namesIn(packFolder).sort().reverse()) {
+      if (existsSync(`${folder}/${name}`)) continue;
+      copyFileSync(`${packFolder}/${name}`, draft, constants.COPYFILE_FICLONE);
+      renameSync(draft, `${folder}/${name}`);
+    }
+  } finally {
+    rmSync(draft, { force: true });
+    handOver(repository, since);
+  }
+}
+
+/** Moves the index, the refs and HEAD. An index entry that has changed since is always left alone. */
+export function moveGit(update: GitUpdate, searchPath: string, extent: "all" | "what still fits"): void {
+  const { repository, head } = update;
+  if (extent !== "all" && !existsSync(`${repository.gitDir}/HEAD`)) return;
+  const since = Date.now();
+  const git = new HostGit(searchPath, repository);
+  try {
+    const now = currentRefs(git);
+    const refs = update.refs.filter(({ name, from }) => now[name] === from);
+    const headFits = head.from === undefined || now.HEAD === head.from;
+    if (extent === "all" && (refs.length < update.refs.length || !headFits)) {
+      throw new CordonError("A branch moved while it was being updated.", { remedy: "Try again.", exitCode: 1 });
+    }
+    moveIndex(git, update.index);
+    // One transaction cannot delete `a` and create `a/b`.
+    updateRefs(
+      git,
+      refs.flatMap(({ name, from, to }) => (to ? [] : [`delete ${name} ${from}`])),
+    );
+    updateRefs(
+      git,
+      refs.flatMap(({ name, from, to }) => (to ? [`update ${name} ${to} ${from ?? zeroId(to)}`] : [])),
+    );
+    if (!headFits || head.to === undefined || head.to === now.HEAD) return;
+    if (head.to.startsWith(BRANCHES)) git.bytes(["symbolic-ref", ...REFLOG, "HEAD", head.to]);
+    else updateRefs(git, [`update HEAD ${head.to}`]);
+  } finally {
+    handOver(repository, since);
+  }
+}
+
+/** Removes a repository that an apply made, unless the person has put something of their own in it. */
+export function removeIfUnused({ repository, objectFormat }: GitUpdate, searchPath: string): void {
+  const { gitDir } = repository;
+  if (!objectFormat || !existsSync(gitDir)) return;
+  const git = new HostGit(searchPath, repository);
+  const isUsed =
+    git.attempt(["for-each-ref"]) ||
+    git.attempt(["ls-files"]) ||
+    readConfig(`${gitDir}/config`).some(({ name }) => !/^(core|extensions)\./.test(name)) ||
+    namesIn(`${gitDir}/hooks`).some((name) => !name.endsWith(".sample"));
+  if (!isUsed) rmSync(gitDir, { recursive: true, force: true });
+}
+
+function moveIndex(git: HostGit, moves: Move[]): void {
+  if (moves.length === 0) return;
+  const index = currentIndex(git);
+  const entries = moves
+    .filter(({ name, from }) => index.get(name) === from)
+    .map(({ name, from, to }) => `${to ?? `0 ${zeroId(from?.split(" ")[1] ?? "")}`}\t${name}`);
+  if (entries.length > 0) git.updateIndex(["--index-info"], entries);
+}
+
+function updateRefs(git: HostGit, commands: string[]): void {
+  if (commands.length === 0) return;
+  git.bytes(["update-ref", ...REFLOG, "--no-deref", "--stdin"], { input: `${commands.join("\n")}\n` });
+}
+
+function zeroId(like: string): string {
+  return "0".repeat(like.length);
+}
+
+/** As root, gives what git has just written to the work tree's owner, who could not commit otherwise. */
+function handOver({ workTree, commonDir }: Repository, sinceMs: number): void {
+  const { uid, gid } = statSync(workTree);
+  if (process.geteuid?.() !== 0 || uid === 0) return;
+  const visit = (path: string): void => {
+    const stats = statIfPresent(onDisk(path));
+    if (stats?.uid === 0 && stats.ctimeMs > sinceMs - 2000) lchownSync(onDisk(path), uid, gid);
+    if (!stats?.isDirectory() || /\/objects\/[0-9a-f]{2}$/.test(path)) return;
+    for (const name of namesIn(path)) visit(`${path}/${name}`);
+  };
+  visit(commonDir);
+}

@@ -1,0 +1,80 @@
+import { createHash } from "node:crypto";
+import { basename } from "node:path";
+import type { Start } from "../begin.ts";
+import { fileChunks, type HostTree } from "../changes/host-tree.ts";
+import { type Applied, type GitUpdate, type Ledger, takenRefs } from "../changes/ledger.ts";
+import type { PendingRepository } from "../changes/pending.ts";
+import type { Protection } from "../changes/protection.ts";
+import { below, isCovered, joined, onDisk } from "../paths.ts";
+import { changesPath } from "../stored.ts";
+import { installObjects } from "./git-update.ts";
+import { planRefs } from "./plan-refs.ts";
+import { quarantine, touchedPaths } from "./quarantine.ts";
+
+export interface CommitPlan {
+  updates: GitUpdate[];
+  takenRefs: Applied["takenRefs"];
+  commits: number;
+  notes: string[];
+  /** Protected or hidden paths that the commits touch without consent. If there are any, no commit is planned. */
+  blockers: string[];
+  installObjects(): void;
+}
+
+export interface CommitContext {
+  runFolder: string;
+  scratch: string;
+  start: Start;
+  ledger: Ledger;
+  host: HostTree;
+  protection: Protection;
+  hasConsent(path: string): boolean;
+}
+
+export function planCommits(repositories: PendingRepository[], context: CommitContext): CommitPlan {
+  const { runFolder, scratch, start, ledger, host, protection } = context;
+  const hidden = new Set(start.hidden);
+  const blockers: string[] = [];
+  const notes: string[] = [];
+  const planned = repositories.map((pending, index) => {
+    const pack = pending.pack && changesPath(runFolder, pending.pack);
+    const held = quarantine(pending, pack, `${scratch}/${index}`, start.searchPath);
+    const { workTree, gitDir } = pending.repository;
+    const folder = below(workTree, start.root);
+    // A later checkout or push would set such a commit's files to work, even if the work tree never got them.
+    for (const [name, isLink] of touchedPaths(held)) {
+      const path = joined(folder, name);
+      const isGuarded = isCovered(path, hidden) || protection.has(path, isLink ? "symlink" : "file");
+      if (isGuarded && !context.hasConsent(path)) blockers.push(path);
+    }
+    const update = planRefs(pending, held, {
+      runId: basename(runFolder),
+      knownHeads: [
+        start.repositories.find((repository) => repository.gitDir === gitDir)?.commit,
+        ...takenRefs(ledger, gitDir).values(),
+      ],
+      workTreeHolds: (path, blobId) => holdsBlob(host, joined(folder, path), blobId),
+      note: (text) => notes.push(folder ? `In ${folder}: ${text}` : text),
+    });
+    return { held, update, taken: pending.moves.map(({ name, to }) => ({ gitDir, name, value: to })) };
+  });
+  const accepted = blockers.length > 0 ? [] : planned;
+  return {
+    updates: accepted.map(({ update }) => update),
+    takenRefs: accepted.flatMap(({ taken }) => taken),
+    commits: accepted.reduce((sum, { held }) => sum + held.commits.length, 0),
+    notes: blockers.length > 0 ? [] : notes,
+    blockers,
+    installObjects: (): void => {
+      for (const { update, held } of accepted) installObjects(update, held.packFolder, start.searchPath);
+    },
+  };
+}
+
+function holdsBlob(host: HostTree, path: string, blobId: string | undefined): boolean {
+  const stats = host.stat(path);
+  if (!stats?.isFile() || blobId === undefined) return !stats && blobId === undefined;
+  const digest = createHash(blobId.length === 64 ? "sha256" : "sha1").update(`blob ${stats.size}\0`);
+  for (const chunk of fileChunks(onDisk(host.root, path), stats.size)) digest.update(chunk);
+  return digest.digest("hex") === blobId;
+}

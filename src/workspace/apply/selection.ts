@@ -1,0 +1,55 @@
+import { CordonError } from "../../core/errors.ts";
+import type { Change } from "../changes/change-set.ts";
+import type { Pending } from "../changes/pending.ts";
+import type { Protection } from "../changes/protection.ts";
+import { isAtOrBelow, isCovered, parentOf } from "../paths.ts";
+
+/** Which changes a list of named paths takes, and which of them it consents to. No path means the whole project. */
+export class Selection {
+  private readonly named: Set<string>;
+  private readonly protectedFolders: Set<string>;
+  private readonly ignoredFolders: Set<string>;
+
+  constructor(paths: readonly string[], changes: readonly Change[], protection: Protection) {
+    this.named = new Set(paths.length > 0 ? paths : [""]);
+    // Naming `src` must not be a yes to a `src/.envrc` that the person has not noticed.
+    this.protectedFolders = new Set(paths.filter((path) => protection.hasWhole(path)));
+    this.ignoredFolders = new Set(
+      paths.filter((named) => changes.every(({ path, ignored }) => ignored || !isAtOrBelow(path, named))),
+    );
+  }
+
+  includes(path: string): boolean {
+    return this.named.has("") || isCovered(path, this.named);
+  }
+
+  consentsToProtected(path: string): boolean {
+    return this.named.has(path) || isCovered(path, this.protectedFolders);
+  }
+
+  takes(change: Change): boolean {
+    const { path } = change;
+    if (change.protected) return this.consentsToProtected(path);
+    return change.ignored ? this.named.has(path) || isCovered(path, this.ignoredFolders) : this.includes(path);
+  }
+}
+
+/** Refuses a named path that would do nothing. One that only a commit touches is a yes to that commit. */
+export function checkNamedPaths(paths: readonly string[], pending: Pending, hidden: readonly string[]): void {
+  const changed = new Set([""]);
+  for (const { path } of pending.changes) for (let at = path; !changed.has(at); at = parentOf(at)) changed.add(at);
+  const idle = pending.repositories.length > 0 ? undefined : paths.find((path) => !changed.has(path));
+  if (idle === undefined) return;
+  if (isCovered(idle, new Set(hidden))) {
+    throw new CordonError(`${idle} was hidden from the sandbox, so changes to it are never applied.`, {
+      remedy: "To let a run read and change it, list it under workspace.show in the policy.",
+    });
+  }
+  const skipped = pending.skipped.find(({ path }) => isAtOrBelow(idle, path));
+  throw new CordonError(
+    skipped ? `${idle} cannot be applied: ${skipped.reason}.` : `${idle} has no unapplied change.`,
+    {
+      remedy: "List the changes with: cordon diff --stat",
+    },
+  );
+}

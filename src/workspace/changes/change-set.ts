@@ -1,0 +1,91 @@
+import type { Refs } from "../git/refs.ts";
+import type { Repository } from "../git/repository.ts";
+import { changesPath, FORMAT, readStored, type Stored } from "../stored.ts";
+
+/** A stretch of a data file. */
+export interface Extent {
+  offset: number;
+  size: number;
+}
+
+export type FileVersion = { kind: "file"; mode: number; hash: string } & Extent;
+
+/** What is at a path. Where one is left out, nothing is there. */
+export type Version = FileVersion | { kind: "symlink"; target: string } | { kind: "directory"; mode: number };
+
+export interface Change {
+  path: string;
+  before?: Version;
+  after?: Version;
+  mtimeMs?: number;
+  ignored?: true;
+  protected?: true;
+  /** The host changed this path during the run and git has no base, so `before` is only what the host had later. */
+  baseless?: true;
+  /** What earlier runs of the chain had here, by `versionId`. The host may have applied one of them since. */
+  earlier?: string[];
+}
+
+export interface Skipped {
+  path: string;
+  reason: string;
+}
+
+/** Something that never comes home, but that a continuing run needs: HOME and git's folders. */
+export type Carried = { tree: string; path: string } & (
+  | { kind: "directory"; mode: number; opaque: boolean }
+  | ({ kind: "file"; mode: number; mtimeMs: number } & Extent)
+  | { kind: "symlink"; target: string }
+  | { kind: "deleted" }
+);
+
+export interface RepositoryChange {
+  repository: Repository;
+  before: Refs;
+  after: Refs;
+  commits: number;
+  /** The name of a pack with the objects that `after` needs. */
+  pack?: string;
+}
+
+/** `changes/index.json`. It also lists written paths that equal their originals, so that those are kept. */
+export interface ChangeSet extends Stored {
+  /** Counts exports. The carried files and the packs of each one have it in their names. */
+  generation: number;
+  changes: Change[];
+  repositories: RepositoryChange[];
+  skipped: Skipped[];
+  carried: Carried[];
+  /** Host paths that appeared in a folder after an earlier run of the chain had removed it. */
+  unseen: string[];
+}
+
+export const INDEX_FILE = "index.json";
+/** The contents of `Change`s. It is only appended to, so a reader needs no lock. */
+export const DATA_FILE = "data";
+
+export function carriedFile(generation: number): string {
+  return `export-${generation}.carried`;
+}
+
+export function emptyChangeSet(): ChangeSet {
+  return { version: FORMAT, generation: 0, changes: [], repositories: [], skipped: [], carried: [], unseen: [] };
+}
+
+export function readChangeSet(runFolder: string): ChangeSet | undefined {
+  return readStored<ChangeSet>(changesPath(runFolder, INDEX_FILE));
+}
+
+/** Equal for versions that count as the same. The mode of a folder does not count. */
+export function versionId(version: Version | undefined): string {
+  if (version?.kind === "file") return `file ${version.mode & 0o777} ${version.hash}`;
+  return version?.kind === "symlink" ? `symlink ${version.target}` : (version?.kind ?? "nothing");
+}
+
+export function isSame(a: Version | undefined, b: Version | undefined): boolean {
+  return versionId(a) === versionId(b);
+}
+
+export function isFolderChange({ before, after }: Change): boolean {
+  return [before, after].every((version) => version === undefined || version.kind === "directory");
+}

@@ -1,0 +1,137 @@
+import { errorCode } from "../../core/errors.ts";
+import type { Start } from "../begin.ts";
+import { byPath, isCovered, parentOf } from "../paths.ts";
+import { type Change, type ChangeSet, isSame, type Version } from "./change-set.ts";
+import { Contents } from "./contents.ts";
+import { GitBase } from "./git-base.ts";
+import { isGitPath } from "./git-folders.ts";
+import { HostTree } from "./host-tree.ts";
+import type { Intake, SoundEntry } from "./intake.ts";
+import { type Ledger, takenVersions } from "./ledger.ts";
+
+type Base = Pick<Change, "before" | "baseless" | "earlier">;
+
+/** Turns what the sandbox wrote in the project into changes, each with the original that it started from. */
+export class Comparison {
+  readonly contents: Contents;
+  readonly host: HostTree;
+  private readonly start: Start;
+  private readonly intake: Intake;
+  private readonly gitBase: GitBase;
+  private readonly previous: Map<string, Change>;
+  private readonly taken: Map<string, Version | undefined>;
+  private readonly untouchable: Set<string>;
+  private readonly changes: Map<string, Change> = new Map();
+  /** Paths below which the sandbox sees nothing of the host's. */
+  private readonly cleared: Set<string> = new Set();
+
+  constructor(runFolder: string, start: Start, previous: ChangeSet, ledger: Ledger, intake: Intake) {
+    this.start = start;
+    this.intake = intake;
+    this.contents = new Contents(runFolder, previous.changes);
+    this.host = new HostTree(start.root);
+    this.gitBase = new GitBase(start, this.contents);
+    this.previous = new Map(previous.changes.map((change) => [change.path, change]));
+    this.taken = takenVersions(ledger);
+    this.untouchable = new Set([...start.hidden, ...previous.unseen]);
+  }
+
+  async add(entry: SoundEntry): Promise<void> {
+    const { path } = entry;
+    const change: Change = { path };
+    if (entry.kind === "file") {
+      change.after = await this.contents.add(entry.content, entry.mode);
+      change.mtimeMs = entry.mtimeMs;
+    } else if (entry.kind === "symlink") {
+      change.after = { kind: "symlink", target: entry.target };
+    } else if (entry.kind === "directory") {
+      change.after = { kind: "directory", mode: entry.mode };
+    }
+    this.changes.set(path, change);
+    if (entry.kind !== "directory" || entry.opaque) this.cleared.add(path);
+  }
+
+  /** `refused`: paths that the sandbox has something at, though it could not be exported. */
+  async finish(refused: ReadonlySet<string>): Promise<Change[]> {
+    const written = new Set(this.changes.keys());
+    for (const path of this.cleared) this.addDeletionsBelow(path, refused);
+    // An applied deletion has left nothing on the host to find, and an undo needs its original again.
+    for (const { path } of this.previous.values()) {
+      if (!this.changes.has(path) && isCovered(path, this.cleared) && !isCovered(path, refused)) {
+        this.changes.set(path, { path });
+      }
+    }
+    const changes: Change[] = [];
+    const holdsKept = new Set<string>();
+    // Deepest first, so that a folder is judged after what it holds.
+    for (const change of [...this.changes.values()].sort(byPath).reverse()) {
+      const { path, after } = change;
+      const base = await this.baseOf(path, after);
+      const isUnseen = base?.baseless && !written.has(path);
+      if (isUnseen) this.intake.skip(path, "it was made or changed on the host during the run, so it is kept");
+      const staysAsFolder = !after && (holdsKept.has(path) || this.holdsUntouchable(path));
+      if (!base || isUnseen || staysAsFolder) holdsKept.add(parentOf(path));
+      else changes.push({ ...change, ...base });
+    }
+    return changes.reverse();
+  }
+
+  private addDeletionsBelow(folder: string, refused: ReadonlySet<string>): void {
+    for (const path of this.childrenOf(folder)) {
+      if (this.isUntouchable(path) || refused.has(path)) continue;
+      if (!this.changes.has(path)) this.changes.set(path, { path });
+      if (!this.cleared.has(path)) this.addDeletionsBelow(path, refused);
+    }
+  }
+
+  private childrenOf(folder: string): string[] {
+    try {
+      return this.host.children(folder);
+    } catch (error) {
+      if (errorCode(error) === "EACCES") return [];
+      throw error;
+    }
+  }
+
+  private isUntouchable(path: string): boolean {
+    return this.untouchable.has(path) || isGitPath(this.start, path);
+  }
+
+  private holdsUntouchable(folder: string): boolean {
+    return this.childrenOf(folder).some((path) => this.isUntouchable(path));
+  }
+
+  /** Undefined for a path that cannot be changed. */
+  private async baseOf(path: string, after: Version | undefined): Promise<Base | undefined> {
+    const previous = this.previous.get(path);
+    if (previous) return { before: previous.before, baseless: previous.baseless, earlier: previous.earlier };
+    if (this.taken.has(path)) return { before: this.taken.get(path) };
+    try {
+      if (!this.host.isSpecial(path)) return await this.findBase(path, after);
+      this.intake.skip(path, "the host has a socket, FIFO or device there");
+    } catch (error) {
+      if (errorCode(error) !== "EACCES" && errorCode(error) !== "ENOENT") throw error;
+      this.intake.skip(path, "the host's copy cannot be read");
+    }
+    return undefined;
+  }
+
+  private async findBase(path: string, after: Version | undefined): Promise<Base> {
+    const onHost = await this.host.save(path, this.contents);
+    if (onHost?.kind === "directory" || isSame(onHost, after) || !this.changedDuringRun(path))
+      return { before: onHost };
+    if (!onHost && after?.kind === "directory") return {};
+    const mode = [onHost, after].find((version) => version?.kind === "file")?.mode ?? 0o644;
+    const committed = await this.gitBase.versionOf(path, mode);
+    // With nothing on the host, the committed file inside is more likely restored than left over.
+    if (!onHost) return isSame(committed, after) ? {} : { before: committed };
+    return committed ? { before: committed } : { before: onHost, baseless: true };
+  }
+
+  /** For a path that is absent, its nearest folder tells whether it may have been deleted. */
+  private changedDuringRun(path: string): boolean {
+    const stats = this.host.stat(path);
+    if (!stats) return path !== "" && this.changedDuringRun(parentOf(path));
+    return Math.floor(stats.ctimeMs) > this.start.startedAtMs;
+  }
+}

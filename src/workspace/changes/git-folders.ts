@@ -1,0 +1,38 @@
+import { isWithin } from "../../core/files.ts";
+import type { Start } from "../begin.ts";
+import type { Repository } from "../git/repository.ts";
+import { below, joined, looksLikeGitPath } from "../paths.ts";
+import type { RepositoryAtStart } from "../plan.ts";
+import type { Carried } from "./change-set.ts";
+
+/** The repositories whose commits can come home: those of the start, and one that the run makes of the project. */
+export function watchedRepositories({ root, repositories }: Start): RepositoryAtStart[] {
+  if (repositories.some(({ workTree }) => workTree === root)) return repositories;
+  return [{ workTree: root, gitDir: `${root}/.git`, commonDir: `${root}/.git`, refs: {} }, ...repositories];
+}
+
+/** Whether a path of the project is git's own, under whatever name. */
+export function isGitPath({ root, repositories }: Start, path: string): boolean {
+  return looksLikeGitPath(path) || repositories.some(({ commonDir }) => isWithin(joined(root, path), commonDir));
+}
+
+/** Where a carried entry lies on the host, unless it is in HOME. */
+export function hostPathOf(start: Start, entry: Carried): string | undefined {
+  const stage = start.stages.find(({ name }) => name === entry.tree);
+  return stage && joined(stage.path, entry.path);
+}
+
+/** Whether the sandbox wrote a path that matches `name` in one of the repository's git folders. */
+export function wroteInGitFolder(start: Start, carried: Carried[], repository: Repository, name: RegExp): boolean {
+  return carried.some((entry) => {
+    const path = entry.kind === "directory" && !entry.opaque ? undefined : hostPathOf(start, entry);
+    const folders = [repository.gitDir, repository.commonDir];
+    return path !== undefined && folders.some((folder) => isWithin(path, folder) && name.test(below(path, folder)));
+  });
+}
+
+/** Whether the sandbox removed a repository of the host's, or put another in its place. */
+export function replacedGitFolder(start: Start, carried: Carried[], repository: Repository): boolean {
+  const existed = start.repositories.some(({ gitDir }) => gitDir === repository.gitDir);
+  return existed && wroteInGitFolder(start, carried, repository, /^$/);
+}

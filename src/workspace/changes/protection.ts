@@ -1,0 +1,74 @@
+import { resolve } from "node:path";
+import type { Start } from "../begin.ts";
+import { configValue, readConfig } from "../git/config.ts";
+import { below, isCovered, joined, nameOf, namesIn, parentOf, realPathIfPresent } from "../paths.ts";
+import { covers, leadsThrough, type Pattern, parseIgnoreFile, parsePolicyPatterns } from "../patterns.ts";
+
+/** Names that something on the host runs or obeys without being asked to, at any depth. */
+const PROTECTED_NAMES = [
+  // Continuous integration
+  ".circleci .buildkite .woodpecker .gitlab-ci.yml .travis.yml .drone.yml .woodpecker.yml jenkinsfile",
+  "azure-pipelines.yml bitbucket-pipelines.yml",
+  // Editors and shells
+  ".vscode .idea .zed .devcontainer .devcontainer.json .exrc .nvim.lua .dir-locals.el .envrc mise.toml .mise.toml",
+  // Git and its hook managers
+  ".gitmodules .gitconfig .lfsconfig .husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml",
+  // Agents, and Cordon itself
+  ".claude .codex .cursor .gemini .mcp.json .aider.conf.yml opencode.json .opencode cordon.yaml cordon.yml cordon.json",
+].flatMap((line) => line.split(" "));
+
+const PROTECTED_FOLDERS = [".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows"];
+const PROTECTED_NAME_SET = new Set(PROTECTED_NAMES);
+
+/** The paths that `apply` writes only when they are named. Case is ignored, as some file systems ignore it. */
+export class Protection {
+  private readonly patterns: Pattern[];
+  /** What the host reaches through its own links and git settings. */
+  private readonly reached: Set<string>;
+
+  constructor(start: Start) {
+    this.patterns = [
+      ...parsePolicyPatterns(start.protect.map((pattern) => pattern.toLowerCase())),
+      ...parseIgnoreFile(PROTECTED_FOLDERS.join("\n")),
+    ];
+    this.reached = new Set(reachedPaths(start).map((path) => path.toLowerCase()));
+  }
+
+  /** A link counts where a protected path would pass through it. */
+  has(path: string, kind: "file" | "directory" | "symlink"): boolean {
+    const folded = path.toLowerCase();
+    if (folded.split("/").some((name) => PROTECTED_NAME_SET.has(name) || name.endsWith(".code-workspace"))) return true;
+    if (isCovered(folded, this.reached) || covers(this.patterns, folded, kind !== "file")) return true;
+    if (kind !== "symlink") return false;
+    return leadsThrough(this.patterns, folded) || [...this.reached].some((target) => target.startsWith(`${folded}/`));
+  }
+
+  /** Whether a folder is protected with all that it could hold, so that naming it is a deliberate yes. */
+  hasWhole(folder: string): boolean {
+    return folder !== "" && this.has(joined(folder, "\0"), "file");
+  }
+}
+
+/** Git takes any folder with a HEAD and these for a repository, and would obey its configuration. */
+export function completesGitFolder(path: string, exists: (path: string) => boolean): boolean {
+  const has = (name: string): boolean => exists(joined(parentOf(path), name));
+  const isPart = ["HEAD", "config", "commondir"].includes(nameOf(path));
+  return isPart && has("HEAD") && (has("commondir") || has("config") || has("objects"));
+}
+
+function reachedPaths({ root, repositories, hooksPath }: Start): string[] {
+  const paths = [...PROTECTED_NAMES, ...PROTECTED_FOLDERS].map((name) => joined(root, name));
+  for (const { workTree, gitDir, commonDir } of repositories) {
+    const config = [...readConfig(`${commonDir}/config`), ...readConfig(`${gitDir}/config.worktree`)];
+    const hooks = resolve(workTree, configValue(config, "core.hookspath") ?? hooksPath ?? `${commonDir}/hooks`);
+    if (hooks !== root) paths.push(hooks, ...namesIn(hooks).map((name) => joined(hooks, name)));
+    for (const { name, value } of config) {
+      if (/^include(if\..*)?\.path$/.test(name)) paths.push(resolve(commonDir, value));
+      if (name === "core.fsmonitor") paths.push(resolve(workTree, value));
+    }
+  }
+  return paths
+    .flatMap((path) => [path, realPathIfPresent(path) ?? path])
+    .filter((path) => path.startsWith(`${root}/`))
+    .map((path) => below(path, root));
+}

@@ -1,0 +1,141 @@
+import { rmSync } from "node:fs";
+import { writeWhole } from "../core/files.ts";
+import { HOME_TREE, type StagedFiles } from "../core/tree.ts";
+import { readStart, type Start } from "./begin.ts";
+import {
+  type Change,
+  type ChangeSet,
+  carriedFile,
+  emptyChangeSet,
+  INDEX_FILE,
+  type RepositoryChange,
+  readChangeSet,
+} from "./changes/change-set.ts";
+import type { Comparison } from "./changes/comparison.ts";
+import { DataFile } from "./changes/data-file.ts";
+import { isGitPath, replacedGitFolder, watchedRepositories, wroteInGitFolder } from "./changes/git-folders.ts";
+import { Intake, type SoundEntry } from "./changes/intake.ts";
+import { type Ledger, readLedger } from "./changes/ledger.ts";
+import { type ChangeSummary, pendingOf, summarise } from "./changes/pending.ts";
+import { withRunLock } from "./lock.ts";
+import { below, isCovered, joined, namesIn, parentOf } from "./paths.ts";
+import { PROJECT_STAGE } from "./plan.ts";
+import { changesPath } from "./stored.ts";
+
+export type { ChangeSummary };
+
+const REF_FILES = /^(HEAD|packed-refs|refs|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
+
+interface Export {
+  runFolder: string;
+  files: StagedFiles;
+  start: Start;
+  previous: ChangeSet;
+  ledger: Ledger;
+  intake: Intake;
+}
+
+/** Stores what the sandbox has changed so far, and sums up the part that is not applied. */
+export async function exportChanges(runFolder: string, files: StagedFiles): Promise<ChangeSummary> {
+  const start = readStart(runFolder);
+  return withRunLock(runFolder, async () => {
+    const previous = readChangeSet(runFolder) ?? emptyChangeSet();
+    const ledger = readLedger(runFolder);
+    const generation = previous.generation + 1;
+    const data = new DataFile(changesPath(runFolder, carriedFile(generation)));
+    const intake = new Intake(data);
+    const job: Export = { runFolder, files, start, previous, ledger, intake };
+    let current = previous.generation;
+    try {
+      const others = start.stages.filter(({ name, writable }) => writable && name !== PROJECT_STAGE);
+      for (const tree of [...others.map(({ name }) => name), HOME_TREE]) {
+        for await (const entry of intake.sound(files.exportTree(tree), () => {})) await intake.carry(tree, entry);
+      }
+      const changes = start.stages.some(({ writable }) => writable) ? await exportProject(job) : [];
+      const repositories = await exportRepositories(job, generation);
+      const { carried, skipped } = intake;
+      const set: ChangeSet = { ...previous, generation, changes, repositories, skipped, carried };
+      writeWhole(changesPath(runFolder, INDEX_FILE), JSON.stringify(set));
+      current = generation;
+      return summarise(pendingOf(set, ledger));
+    } finally {
+      data.close();
+      removeOtherExports(runFolder, current);
+    }
+  });
+}
+
+async function exportProject({ runFolder, files, start, previous, ledger, intake }: Export): Promise<Change[]> {
+  const hidden = new Set(start.hidden);
+  const refused = new Set<string>();
+  const refuse = (path: string, reason: string): void => {
+    refused.add(path);
+    if (!isGitPath(start, path)) intake.skip(path, reason);
+  };
+  let comparison: Comparison | undefined;
+  try {
+    for await (const entry of intake.sound(files.exportTree(PROJECT_STAGE), refuse)) {
+      if (isGitPath(start, entry.path)) {
+        noteGitPath(entry, start, intake);
+        await intake.carry(PROJECT_STAGE, entry);
+      } else if (isCovered(entry.path, hidden)) {
+        if (!isCovered(parentOf(entry.path), hidden)) intake.skip(entry.path, "it is hidden, so it is never applied");
+        await intake.carry(PROJECT_STAGE, entry);
+      } else {
+        // Most commands change no file, and need none of this code.
+        comparison ??= new (await import("./changes/comparison.ts")).Comparison(
+          runFolder,
+          start,
+          previous,
+          ledger,
+          intake,
+        );
+        await comparison.add(entry);
+      }
+    }
+    if (!comparison) return [];
+    const changes = await comparison.finish(refused);
+    const { classify } = await import("./changes/classify.ts");
+    await classify(changes, comparison, start, { files, carried: intake.carried });
+    comparison.contents.flush();
+    return changes;
+  } finally {
+    comparison?.contents.close();
+  }
+}
+
+/** Reports the writes to git's own paths that a person could expect to come home. */
+function noteGitPath(entry: SoundEntry, start: Start, intake: Intake): void {
+  const { path } = entry;
+  if (entry.kind !== "directory" && /(^|\/)\.git\/hooks\/(?!.*\.sample$)/s.test(path)) {
+    intake.skip(path, "git hooks are never applied");
+  } else if (!isGitPath(start, parentOf(path))) {
+    const isWatched = watchedRepositories(start).some(({ workTree, commonDir }) =>
+      [commonDir, `${workTree}/.git`].includes(joined(start.root, path)),
+    );
+    if (!isWatched) intake.skip(path, "git's own folders are never applied");
+  }
+}
+
+async function exportRepositories(job: Export, generation: number): Promise<RepositoryChange[]> {
+  const { start, intake } = job;
+  const changes: RepositoryChange[] = [];
+  for (const repository of watchedRepositories(start)) {
+    const path = joined(below(repository.workTree, start.root), ".git");
+    if (replacedGitFolder(start, intake.carried, repository)) {
+      intake.skip(path, "the repository was removed or replaced inside, so the host's stays as it is");
+    } else if (wroteInGitFolder(start, intake.carried, repository, REF_FILES)) {
+      const { exportCommits } = await import("./changes/export-commits.ts");
+      const change = await exportCommits(repository, { ...job, pack: `export-${generation}.${changes.length}.pack` });
+      if (change) changes.push(change);
+      else intake.skip(path, "git inside cannot read this repository, so its commits are left out");
+    }
+  }
+  return changes;
+}
+
+function removeOtherExports(runFolder: string, generation: number): void {
+  for (const name of namesIn(changesPath(runFolder))) {
+    if (name.startsWith("export-") && !name.startsWith(`export-${generation}.`)) rmSync(changesPath(runFolder, name));
+  }
+}

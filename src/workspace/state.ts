@@ -1,0 +1,32 @@
+import { existsSync, rmSync } from "node:fs";
+import { readChangeSet } from "./changes/change-set.ts";
+import { readLedger } from "./changes/ledger.ts";
+import { pendingOf } from "./changes/pending.ts";
+import { withRunLock } from "./lock.ts";
+import { changesPath } from "./stored.ts";
+
+export type ChangeState = "none" | "unchanged" | "staged" | "applied";
+
+/** Git-ignored files count as staged work only until something is applied: leaving them out was a choice then. */
+export function changeState(runFolder: string): ChangeState {
+  const set = readChangeSet(runFolder);
+  if (!set) return "none";
+  const ledger = readLedger(runFolder);
+  const { changes, repositories } = pendingOf(set, ledger);
+  if (repositories.length > 0 || changes.some(({ ignored }) => !ignored)) return "staged";
+  if (ledger.applies.length > 0) return "applied";
+  return changes.length > 0 ? "staged" : "unchanged";
+}
+
+/** Keeps only the patch. After this `diff` still prints, but `apply`, `undo` and `--from` refuse the run. */
+export async function dropStagedFiles(runFolder: string): Promise<void> {
+  if (!existsSync(changesPath(runFolder))) return;
+  const { keepPatch } = await import("./diff.ts");
+  await withRunLock(runFolder, async () => {
+    keepPatch(runFolder);
+    // The index goes first, so that an interrupted removal never leaves one without its data.
+    for (const name of ["start.json", "index.json", ""]) {
+      rmSync(changesPath(runFolder, name), { recursive: true, force: true });
+    }
+  });
+}
