@@ -7,6 +7,9 @@ export function print(...lines: string[]): void {
 
 /** Prints Cordon's own words, apart from any result. */
 export function say(...lines: string[]): void {
+  if (lines.length === 0) return;
+  // A closed stderr must not end a run before its changes are stored.
+  if (process.stderr.listenerCount("error") === 0) process.stderr.on("error", () => {});
   process.stderr.write(lines.map((line) => `cordon: ${printable(line)}\n`).join(""));
 }
 

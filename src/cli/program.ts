@@ -1,14 +1,28 @@
 import { Command, CommanderError } from "commander";
-import { CordonError, EXIT_CORDON_FAILED, errorCode, errorMessage } from "../core/errors.ts";
+import { EXIT_CORDON_FAILED } from "../core/errors.ts";
+import type { HostContext } from "../core/host-context.ts";
 import { VERSION } from "../core/version.ts";
 import { currentHost } from "../run/host-context.ts";
+import { sweepLeftovers } from "../run/leftovers.ts";
+import { RunStore } from "../run/store.ts";
+import { recoverApplies } from "../workspace/recover.ts";
 import type { Register } from "./command.ts";
 import { registerChangeCommands } from "./commands/changes.ts";
+import { registerLiveCommands } from "./commands/live.ts";
 import { registerPolicyCommands } from "./commands/policy.ts";
 import { registerRecordCommands } from "./commands/record.ts";
+import { registerRunCommand } from "./commands/run.ts";
+import { registerRunsCommands } from "./commands/runs.ts";
 import { say } from "./output.ts";
+import { reportError } from "./report.ts";
 
-const COMMANDS: Register[] = [registerChangeCommands, registerRecordCommands, registerPolicyCommands];
+const OTHER_COMMANDS: Register[] = [
+  registerLiveCommands,
+  registerChangeCommands,
+  registerRecordCommands,
+  registerRunsCommands,
+  registerPolicyCommands,
+];
 
 /** Runs the command line and sets `process.exitCode`. */
 export async function main(args: string[]): Promise<void> {
@@ -18,21 +32,19 @@ export async function main(args: string[]): Promise<void> {
       .description("Runs untrusted code in a sandbox, and hands back a diff.")
       .version(VERSION)
       .enablePositionalOptions()
-      .exitOverride();
-    for (const register of COMMANDS) register(program, host);
+      .exitOverride()
+      .hook("preAction", () => tidyUp(host));
+    registerRunCommand(program, host);
+    // Every millisecond of `run` counts.
+    if (args[0] !== "run") for (const register of OTHER_COMMANDS) register(program, host);
     await program.parseAsync(args, { from: "user" });
   } catch (error) {
-    process.exitCode = report(error);
+    process.exitCode = error instanceof CommanderError ? error.exitCode && EXIT_CORDON_FAILED : reportError(error);
   }
 }
 
-function report(error: unknown): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_CORDON_FAILED;
-  if (error instanceof CordonError) {
-    say(...error.message.split("\n"), ...(error.remedy?.split("\n") ?? []));
-    return error.exitCode;
-  }
-  const isBug = error instanceof Error && errorCode(error) === undefined;
-  say(...((isBug && error.stack) || errorMessage(error)).split("\n"));
-  return EXIT_CORDON_FAILED;
+/** Every command first deals with what a killed one left. */
+async function tidyUp(host: HostContext): Promise<void> {
+  await sweepLeftovers(new RunStore(host.stateDir)).catch(reportError);
+  say(...(await recoverApplies(host.stateDir)));
 }

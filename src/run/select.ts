@@ -1,7 +1,7 @@
 import { CordonError } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { findProject } from "../workspace/project.ts";
-import { type RunInfo, RunStore } from "./store.ts";
+import { type RunInfo, RunStore, runState } from "./store.ts";
 
 export interface SelectedRun {
   run: RunInfo;
@@ -22,4 +22,11 @@ function latestRun(host: HostContext, store: RunStore): RunInfo {
   throw new CordonError(`There is no run of ${root} yet.`, {
     remedy: "Start one with: cordon run -- COMMAND, or name one from: cordon ls --all",
   });
+}
+
+/** The same, but with no argument a live run of this project goes before a later one that has ended. */
+export function selectLiveRun(host: HostContext, reference: string | undefined): SelectedRun {
+  const store = new RunStore(host.stateDir);
+  const live = reference ?? store.latest(findProject(host).root, (run) => runState(run) === "running")?.id;
+  return selectRun(host, live);
 }

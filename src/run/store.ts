@@ -1,8 +1,8 @@
-import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, existsSync, mkdirSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { CordonError, errorCode, errorMessage } from "../core/errors.ts";
 import type { EndReason } from "../core/event.ts";
-import { readTextIfPresent, writeWhole } from "../core/files.ts";
+import { isWithin, readTextIfPresent, writeWhole } from "../core/files.ts";
 import { isAlive } from "../core/process-identity.ts";
 import { listed } from "../core/text.ts";
 
@@ -43,10 +43,16 @@ export class RunStore {
     return join(this.stateDir, "runs", id);
   }
 
-  /** Makes the state folder, private to its owner. */
-  prepare(): void {
+  /** Makes the state folder, private to its owner and apart from the project. */
+  prepare(project: string): void {
+    const real = realPathSoFar(this.stateDir);
+    if (isWithin(real, project) || isWithin(project, join(real, "runs"))) {
+      throw new CordonError(`Cordon's state (${this.stateDir}) and the project (${project}) must lie apart.`, {
+        remedy: "Set CORDON_HOME to a folder outside the project.",
+      });
+    }
     try {
-      mkdirSync(join(this.stateDir, "runs"), { recursive: true, mode: 0o700 });
+      for (const name of ["runs", "live"]) mkdirSync(join(this.stateDir, name), { recursive: true, mode: 0o700 });
       if (statSync(this.stateDir).mode & 0o077) chmodSync(this.stateDir, 0o700);
     } catch (cause) {
       throw new CordonError(`Cannot use ${this.stateDir} for Cordon's state: ${errorMessage(cause)}`, {
@@ -130,4 +136,8 @@ function readable(run: RunInfo): RunInfo {
   throw new CordonError(`Run ${run.id} was stored by a newer Cordon (format ${run.version}).`, {
     remedy: "Upgrade Cordon to open it.",
   });
+}
+
+function realPathSoFar(path: string): string {
+  return existsSync(path) ? realpathSync.native(path) : join(realPathSoFar(dirname(path)), basename(path));
 }

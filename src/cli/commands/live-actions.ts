@@ -1,0 +1,42 @@
+import { CordonError } from "../../core/errors.ts";
+import { isWithin } from "../../core/files.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import { askRun, execInRun, notRunning } from "../../run/control/client.ts";
+import { stopRun } from "../../run/housekeeping.ts";
+import { selectLiveRun } from "../../run/select.ts";
+import { attach } from "../attach.ts";
+import { say } from "../output.ts";
+import { defaultShell } from "../shell.ts";
+import { localWiring } from "../wiring.ts";
+
+export async function execCommand(host: HostContext, reference: string, command: string[]): Promise<number> {
+  const selected = selectLiveRun(host, reference);
+  const wiring = localWiring();
+  const { child, disconnect } = await execInRun(host, selected, {
+    argv: command.length > 0 ? command : [defaultShell(host)],
+    wiring,
+    user: host.user,
+    cwd: isWithin(host.cwd, selected.run.project) ? host.cwd : undefined,
+    env: host.env.TERM ? { TERM: host.env.TERM } : {},
+  });
+  const attachment = attach(child, wiring, { maySuspend: true });
+  await attachment.exited.catch(() => {});
+  const writeFailure = await attachment.detach();
+  disconnect();
+  if (writeFailure) throw new CordonError(`Some of the command's output was lost: ${writeFailure.message}`);
+  return (await attachment.exited).exitCode;
+}
+
+export async function allowCommand(host: HostContext, reference: string | undefined, entry: string): Promise<void> {
+  const selected = selectLiveRun(host, reference);
+  const notes = await askRun(host, selected, { ask: "allow", entry, user: host.user });
+  if (!notes)
+    throw new CordonError(notRunning(selected).message, { remedy: `Start one with: cordon run --allow ${entry}` });
+  say(`run ${selected.run.name ?? selected.run.id} may now reach ${entry}`, ...notes);
+}
+
+export async function stopCommand(host: HostContext, reference: string | undefined): Promise<void> {
+  const selected = selectLiveRun(host, reference);
+  const wasRunning = await stopRun(host, selected);
+  say(`run ${selected.run.name ?? selected.run.id} ${wasRunning ? "stopped" : "had already ended"}`);
+}

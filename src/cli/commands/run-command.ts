@@ -1,0 +1,53 @@
+import { CordonError, EXIT_CORDON_FAILED } from "../../core/errors.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import type { PolicyRequest } from "../../policy/request.ts";
+import { serveControl } from "../../run/control/server.ts";
+import { Run } from "../../run/run.ts";
+import { attach } from "../attach.ts";
+import { say } from "../output.ts";
+import { reportError } from "../report.ts";
+import { defaultShell } from "../shell.ts";
+import { limitLines, summaryLines } from "../summary.ts";
+import { localWiring } from "../wiring.ts";
+
+export interface RunFlags extends Omit<PolicyRequest, "file"> {
+  policy?: string;
+  name?: string;
+  from?: string;
+  continue?: boolean;
+  apply?: boolean;
+  quiet?: boolean;
+}
+
+/** `cordon run`. Resolves to the exit code. */
+export async function runCommand(host: HostContext, command: string[], flags: RunFlags): Promise<number> {
+  const argv = command.length > 0 ? command : [defaultShell(host)];
+  const { policy: file, name, from, continue: shouldContinue, apply, quiet, ...policyFlags } = flags;
+  const run = await Run.start(host, { argv, name, from, continue: shouldContinue, policy: { file, ...policyFlags } });
+  const { parts } = run;
+  const ports = parts.network.published.map(
+    ({ hostPort, port }) => `port ${port} is published at localhost:${hostPort}`,
+  );
+  if (!quiet) say(...parts.plan.notes, ...ports);
+
+  const wiring = localWiring();
+  const child = run.spawn({ argv, wiring });
+  const control = serveControl(run);
+  const { time, disk } = parts.plan.policy.limits;
+  const attachment = attach(child, wiring, { maySuspend: time === undefined && disk === undefined });
+  const outcome = await run.finish(attachment.exited.finally(() => control.close()));
+  const writeFailure = await attachment.detach();
+  await control.drained();
+  await run.close();
+
+  const errors = [...outcome.errors];
+  if (writeFailure) errors.push(new CordonError(`Some of the command's output was lost: ${writeFailure.message}`));
+  for (const error of errors) reportError(error);
+  const exitCode = outcome.exitCode || (errors.length > 0 ? EXIT_CORDON_FAILED : 0);
+  const willApply = apply === true && exitCode === 0 && outcome.reason === "exit";
+  say(...limitLines(outcome), ...(quiet ? [] : summaryLines(parts, outcome, willApply)));
+  if (!willApply) return exitCode;
+  const { applyRun } = await import("./changes-apply.ts");
+  await applyRun(host, { run: parts.store.find(parts.info.id), folder: parts.folder }, { quiet, report: say });
+  return 0;
+}

@@ -1,0 +1,34 @@
+import type { RemoveOptions } from "../../run/housekeeping.ts";
+import type { Register } from "../command.ts";
+import type { ListFlags } from "./runs-actions.ts";
+
+export const registerRunsCommands: Register = (program, host) => {
+  const actions = (): Promise<typeof import("./runs-actions.ts")> => import("./runs-actions.ts");
+  program
+    .command("ls")
+    .description("list this project's runs, and every live one")
+    .option("--all", "those of every project")
+    .option("--since <time>", "only those started since a date, or within a time such as 2h")
+    .option("--json", "print JSON")
+    .action(async (flags: ListFlags) => (await actions()).listCommand(host, flags));
+  program
+    .command("rm")
+    .description("remove runs and their staged files; the record and the patch stay")
+    .argument("<run...>")
+    .option("--force", "also a live run, or one with changes that were never applied")
+    .option("--records", "also the record and the patch")
+    .action(async (runs: string[], flags: RemoveOptions) => (await actions()).removeCommand(host, runs, flags));
+  program
+    .command("prune")
+    .description("remove the staged files of runs that were applied or changed nothing")
+    .option("--records", "also their records and patches")
+    .action(async (flags: { records?: boolean }) => (await actions()).pruneCommand(host, flags.records === true));
+  program
+    .command("doctor")
+    .description("check what this machine can enforce")
+    .option("--fix", "repair what belongs to Cordon: the launcher, the state folder and the signing key")
+    .option("--json", "print JSON")
+    .action(async (flags: { fix?: boolean; json?: boolean }) => {
+      process.exitCode = await (await import("./doctor.ts")).doctorCommand(host, flags);
+    });
+};

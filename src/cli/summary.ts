@@ -1,0 +1,58 @@
+import { counted, listed, shellWord } from "../core/text.ts";
+import type { Outcome } from "../run/run.ts";
+import type { RunParts } from "../run/start.ts";
+import type { ChangeSummary } from "../workspace/export.ts";
+
+/** Why a limit struck. This is said even under `--quiet`, since the exit code alone would not tell. */
+export function limitLines({ denials }: Outcome): string[] {
+  return denials
+    .filter(({ decision }) => decision.layer === "sandbox")
+    .map(({ decision }) => `${decision.reason} ${decision.remedy ?? ""}`.trim());
+}
+
+/** The few lines that end a run. */
+export function summaryLines({ info, plan, enforced }: RunParts, outcome: Outcome, willApply: boolean): string[] {
+  const { changes, head } = outcome;
+  const run = info.name ?? info.id;
+  const refused = outcome.denials.filter(({ decision }) => decision.layer !== "sandbox").map(({ subject }) => subject);
+  const unenforced = Object.entries(enforced.limits).flatMap(([name, limit]) => (limit.by === null ? [name] : []));
+  const { hidden } = plan.workspace;
+  const hasWork = changes !== undefined && workIn(changes).length > 0;
+  const next = [
+    ...(hasWork && !willApply ? [`cordon diff ${run}`, `cordon apply ${run}`] : []),
+    ...(changes?.ignored && !willApply ? ["cordon run --continue"] : []),
+    ...(refused.length > 0 ? [`cordon why ${run}`] : []),
+  ];
+  const lines = [
+    `run ${info.id}${info.name ? ` (${info.name})` : ""}: ${describeChanges(changes)}`,
+    changes?.protected.length && `protected, so applied only by name: ${listed(changes.protected.map(shellWord))}`,
+    changes?.skipped.length &&
+      `left out: ${listed(
+        changes.skipped.map(({ path, reason }) => `${path} (${reason})`),
+        2,
+      )}`,
+    hidden.length > 0 && `hidden: ${listed(hidden)}`,
+    refused.length > 0 && `refused: ${listed(refused)}`,
+    unenforced.length > 0 && `not enforced here: the default limit on ${unenforced.join(" and ")} (see cordon doctor)`,
+    head && `record head: ${head}`,
+    next.length > 0 && `next: ${next.join(", ")}`,
+  ];
+  return lines.filter((line) => typeof line === "string");
+}
+
+function workIn({ added, modified, deleted, commits, branches }: ChangeSummary): string[] {
+  const parts = [
+    added > 0 && `${counted(added, "file")} added`,
+    modified > 0 && `${counted(modified, "file")} changed`,
+    deleted > 0 && `${counted(deleted, "file")} deleted`,
+    commits > 0 && `${counted(commits, "commit")}${branches.length > 0 ? ` on ${listed(branches)}` : ""}`,
+    commits === 0 && branches.length > 0 && `${counted(branches.length, "branch", "branches")} changed`,
+  ];
+  return parts.filter((part) => typeof part === "string");
+}
+
+function describeChanges(changes: ChangeSummary | undefined): string {
+  if (!changes) return "its changes are kept, and cordon diff will try to read them again";
+  const work = workIn(changes).join(", ") || "no changes";
+  return changes.ignored > 0 ? `${work} (apart from ${counted(changes.ignored, "git-ignored file")})` : work;
+}

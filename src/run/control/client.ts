@@ -1,0 +1,79 @@
+import { connect, type Socket } from "node:net";
+import { CordonError } from "../../core/errors.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import { pause } from "../../core/wait.ts";
+import { Channel } from "../../sandbox/protocol/channel.ts";
+import { Frame } from "../../sandbox/protocol/frames.ts";
+import { startRemoteProcess } from "../../sandbox/protocol/remote-process.ts";
+import type { SandboxProcess } from "../../sandbox/sandbox.ts";
+import type { Command } from "../run.ts";
+import type { SelectedRun } from "../select.ts";
+import { RunStore, runState } from "../store.ts";
+import { type ControlRequest, controlAddress, readFailure } from "./requests.ts";
+
+class RunEnded extends CordonError {}
+
+export function isRunning(host: HostContext, id: string): boolean {
+  const run = new RunStore(host.stateDir).read(id);
+  return run !== undefined && runState(run) === "running";
+}
+
+export function notRunning({ run }: SelectedRun): CordonError {
+  return new CordonError(`Run ${run.name ?? run.id} is not running.`, {
+    remedy: `Go on from its files with: cordon run --from ${run.id} -- COMMAND`,
+  });
+}
+
+function tryConnect(runFolder: string): Promise<Socket | undefined> {
+  const address = controlAddress(runFolder);
+  return new Promise<Socket | undefined>((resolve) => {
+    const socket = connect(address.path, () => resolve(socket)).once("error", () => resolve(undefined));
+  }).finally(address.release);
+}
+
+/** A run does not listen while it starts or ends, so this waits for one or the other. */
+async function openChannel(host: HostContext, { run, folder }: SelectedRun): Promise<Channel | undefined> {
+  while (isRunning(host, run.id)) {
+    const socket = await tryConnect(folder);
+    if (socket)
+      return new Channel(socket, { explain: readFailure, lost: () => new RunEnded(`Run ${run.id} has ended.`) });
+    await pause();
+  }
+  return undefined;
+}
+
+/** Resolves to the run's notes for the person, or to undefined if it is not running. */
+export async function askRun(
+  host: HostContext,
+  selected: SelectedRun,
+  request: ControlRequest,
+): Promise<string[] | undefined> {
+  for (;;) {
+    const channel = await openChannel(host, selected);
+    if (!channel) return undefined;
+    try {
+      return JSON.parse((await channel.request(Frame.control, [JSON.stringify(request)])).text()) as string[];
+    } catch (error) {
+      if (!(error instanceof RunEnded)) throw error;
+    } finally {
+      channel.fail(new RunEnded("The request is over."));
+    }
+  }
+}
+
+export async function execInRun(
+  host: HostContext,
+  selected: SelectedRun,
+  command: Command,
+): Promise<{ child: SandboxProcess; disconnect(): void }> {
+  const channel = await openChannel(host, selected);
+  if (!channel) throw notRunning(selected);
+  const request: ControlRequest = { ask: "exec", command };
+  const child = startRemoteProcess(channel, command.wiring, Frame.control, ({ stdin, stdout, stderr }) => [
+    JSON.stringify(request),
+    stdin.id,
+    stdout.id,
+    stderr.id,
+  ]);
+  return { child, disconnect: () => channel.fail(new RunEnded("The command is over.")) };
+}

@@ -1,0 +1,75 @@
+import { createServer, type Socket } from "node:net";
+import { CordonError } from "../../core/errors.ts";
+import { Channel } from "../../sandbox/protocol/channel.ts";
+import { type FieldReader, Frame } from "../../sandbox/protocol/frames.ts";
+import type { Run } from "../run.ts";
+import { ExecRelay } from "./exec-relay.ts";
+import { type ControlRequest, controlAddress, LARGEST_REQUEST, sendFailure } from "./requests.ts";
+
+export interface ControlServer {
+  /** Takes no more requests, and resolves once those in hand are answered. Commands that were started go on. */
+  close(): Promise<void>;
+  /** Resolves once those commands' output has been passed on. */
+  drained(): Promise<void>;
+}
+
+/** Lets other `cordon` commands of the same user reach a live run. */
+export function serveControl(run: Run): ControlServer {
+  const address = controlAddress(run.parts.folder);
+  const answers = new Set<Promise<void>>();
+  const relays = new Set<Promise<void>>();
+  let isClosed = false;
+
+  const track = (set: Set<Promise<void>>, work: Promise<void>): void => {
+    const tracked = work.finally(() => set.delete(tracked));
+    set.add(tracked);
+  };
+  const serve = (socket: Socket): void => {
+    let relay: ExecRelay | undefined;
+    const respond = async (id: number, fields: FieldReader): Promise<void> => {
+      const request = JSON.parse(fields.text()) as ControlRequest;
+      if (request.ask !== "exec") return channel.send(Frame.ok, id, [JSON.stringify(await answer(run, request))]);
+      relay = new ExecRelay(channel, id, fields, run.spawn(request.command));
+      socket.on("close", () => relay?.hangUp());
+      track(relays, relay.finished);
+    };
+    const channel: Channel = new Channel(socket.unref(), {
+      largestFrame: LARGEST_REQUEST,
+      explain: () => new Error("Unexpected frame."),
+      lost: () => new Error("The other command has gone."),
+      unclaimed(type: number, id: number, fields: FieldReader): void {
+        if (type !== Frame.control) relay?.receive(type, fields);
+        else if (isClosed) socket.destroy();
+        else
+          track(
+            answers,
+            respond(id, fields).catch((error: unknown) => sendFailure(channel, id, error)),
+          );
+      },
+    });
+  };
+  const server = createServer(serve)
+    .on("error", () => {})
+    .listen(address.path)
+    .unref();
+  return {
+    async close(): Promise<void> {
+      isClosed = true;
+      server.close();
+      address.release();
+      await Promise.all(answers);
+    },
+    async drained(): Promise<void> {
+      await Promise.all(relays);
+    },
+  };
+}
+
+async function answer(run: Run, request: Exclude<ControlRequest, { ask: "exec" }>): Promise<string[]> {
+  if (request.ask === "allow") return run.allow(request.entry, request.user);
+  if (request.ask === "stop") run.stop("stopped");
+  else if (request.ask === "export") await run.exportChanges();
+  else if (request.ask === "record") await run.parts.emit(request.event).then(() => run.parts.record.seal());
+  else throw new CordonError("This run was started by an older Cordon, which cannot do that.");
+  return [];
+}

@@ -1,0 +1,69 @@
+import { existsSync, rmSync } from "node:fs";
+import { CordonError } from "../core/errors.ts";
+import type { HostContext } from "../core/host-context.ts";
+import { pollFor } from "../core/wait.ts";
+import { removeScratch } from "../sandbox/container/scratch.ts";
+import { changeState, dropStagedFiles } from "../workspace/state.ts";
+import { askRun, isRunning } from "./control/client.ts";
+import { refreshChanges } from "./refresh.ts";
+import { scratchOf } from "./scratch.ts";
+import type { SelectedRun } from "./select.ts";
+import { RunStore, runState } from "./store.ts";
+
+export interface RemoveOptions {
+  /** Also a live run, and work that was never applied. */
+  force?: boolean;
+  /** Also the record and the patch. */
+  records?: boolean;
+}
+
+/** Resolves once the run has ended and stored its changes. False if it was not running. */
+export async function stopRun(host: HostContext, selected: SelectedRun): Promise<boolean> {
+  const wasRunning = await askRun(host, selected, { ask: "stop" });
+  await pollFor(() => !isRunning(host, selected.run.id));
+  return wasRunning !== undefined;
+}
+
+export async function removeRun(host: HostContext, selected: SelectedRun, options: RemoveOptions): Promise<void> {
+  const { run, folder } = selected;
+  const label = run.name ?? run.id;
+  if (options.force) {
+    await stopRun(host, selected);
+    // The patch is worth keeping, but the project may be gone, and then there can be none.
+    if (!options.records) await refreshChanges(host, selected).catch(() => {});
+  } else if (runState(run) === "running") {
+    throw new CordonError(`Run ${label} is still running.`, { remedy: `End it with: cordon stop ${label}` });
+  } else {
+    await refreshChanges(host, selected);
+    if (changeState(folder) === "staged") {
+      throw new CordonError(`Run ${label} has changes that were never applied.`, {
+        remedy: `See them with: cordon diff ${label}\nThrow them away with: cordon rm --force ${label}`,
+      });
+    }
+  }
+  removeScratch(scratchOf(folder));
+  await drop(folder, options.records);
+  const store = new RunStore(host.stateDir);
+  const current = store.read(run.id);
+  if (current) store.save({ ...current, removed: true });
+}
+
+/** Removes the staged files of runs that hold no unapplied work. Returns their ids. */
+export async function pruneRuns(host: HostContext, records: boolean): Promise<string[]> {
+  const store = new RunStore(host.stateDir);
+  const pruned: string[] = [];
+  for (const run of store.list()) {
+    const folder = store.folderOf(run.id);
+    if (runState(run) === "running" || existsSync(scratchOf(folder))) continue;
+    const state = changeState(folder);
+    if (state === "staged" || (state === "none" && !records)) continue;
+    await drop(folder, records);
+    pruned.push(run.id);
+  }
+  return pruned;
+}
+
+async function drop(folder: string, records: boolean | undefined): Promise<void> {
+  if (records) rmSync(folder, { recursive: true, force: true });
+  else await dropStagedFiles(folder);
+}

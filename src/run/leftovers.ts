@@ -1,0 +1,68 @@
+import { readdirSync, rmdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { errorCode } from "../core/errors.ts";
+import { readTextIfPresent, writeWhole } from "../core/files.ts";
+import { isAlive, processIdentity } from "../core/process-identity.ts";
+import { pollFor } from "../core/wait.ts";
+import { removeCgroups } from "../sandbox/container/cgroups.ts";
+import { removeScratch } from "../sandbox/container/scratch.ts";
+import { spentScratchOf } from "./scratch.ts";
+import type { RunStore } from "./store.ts";
+
+const TIME_FOR_PROCESSES_TO_DIE_MS = 3000;
+
+/** `live/<id>`: what a sandbox holds on the machine. The kernel takes back its processes and mounts, but not these. */
+interface Claim {
+  version: 1;
+  supervisor: string;
+  cgroups: string[];
+}
+
+function claimFile(store: RunStore, id: string): string {
+  return join(store.stateDir, "live", id);
+}
+
+/** Call before creating them, so that a crash at any point leaves nothing unlisted. */
+export function claimResources(store: RunStore, id: string, cgroups: string[]): void {
+  const claim: Claim = { version: 1, supervisor: processIdentity(process.pid) ?? "", cgroups };
+  writeWhole(claimFile(store, id), JSON.stringify(claim));
+}
+
+export async function releaseResources(store: RunStore, id: string, cgroups: string[]): Promise<void> {
+  const spent = spentScratchOf(store.folderOf(id));
+  try {
+    rmdirSync(spent);
+  } catch {
+    removeScratch(spent);
+  }
+  if (await pollFor(() => removeCgroups(cgroups), TIME_FOR_PROCESSES_TO_DIE_MS)) {
+    rmSync(claimFile(store, id), { force: true });
+  }
+}
+
+/** Cleans up after supervisors that were killed. */
+export async function sweepLeftovers(store: RunStore): Promise<void> {
+  for (const id of claimedIds(store)) {
+    const claim = readClaim(claimFile(store, id));
+    if (claim?.version === 1 && !isAlive(claim.supervisor)) await releaseResources(store, id, claim.cgroups);
+  }
+}
+
+function readClaim(file: string): Claim | undefined {
+  const text = readTextIfPresent(file);
+  try {
+    return text === undefined ? undefined : (JSON.parse(text) as Claim);
+  } catch {
+    // Only a crash of the machine leaves half of one, and that takes the cgroups along.
+    return { version: 1, supervisor: "", cgroups: [] };
+  }
+}
+
+function claimedIds(store: RunStore): string[] {
+  try {
+    return readdirSync(join(store.stateDir, "live")).filter((name) => !name.includes("."));
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR", "EACCES"].includes(errorCode(error) ?? "")) return [];
+    throw error;
+  }
+}

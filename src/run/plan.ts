@@ -1,0 +1,100 @@
+import { realpathSync } from "node:fs";
+import { relative, resolve } from "node:path";
+import { CordonError } from "../core/errors.ts";
+import { isWithin } from "../core/files.ts";
+import type { HostContext } from "../core/host-context.ts";
+import type { Policy, ToolSettings } from "../core/policy.ts";
+import { loadPolicy, type PolicyRequest } from "../policy/load.ts";
+import { mergeTools } from "../policy/tools.ts";
+import { planWorkspace, type WorkspacePlan } from "../workspace/plan.ts";
+import { findProject, type Project } from "../workspace/project.ts";
+import type { SelectedRun } from "./select.ts";
+import { type RunStore, runState } from "./store.ts";
+
+export interface RunRequest {
+  argv: string[];
+  policy: PolicyRequest;
+  name?: string;
+  from?: string;
+  /** Start from this project's latest run, if it has one. */
+  continue?: boolean;
+}
+
+/** All that is settled before anything of a run is created. */
+export interface RunPlan {
+  project: Project;
+  cwd: string;
+  policy: Policy;
+  workspace: WorkspacePlan;
+  tools: ToolSettings;
+  /** What the policy adds to each process's environment. */
+  env: Record<string, string>;
+  links: Record<string, string>;
+  from?: SelectedRun;
+  /** For the person, about what will not work inside. */
+  notes: string[];
+}
+
+const NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
+/** With no network, npm would spend more than a minute on retries before it says so. */
+const OFFLINE_TOOLS: ToolSettings = { env: { npm_config_fetch_retries: "0" }, homeFiles: {} };
+
+export async function planRun(host: HostContext, store: RunStore, request: RunRequest): Promise<RunPlan> {
+  const project = findProject(host);
+  const loaded = await loadPolicy(request.policy, project.root, host);
+  const { policy } = loaded;
+  store.prepare(project.root);
+  if (request.name !== undefined) checkName(store, request.name);
+  const from = earlierRun(store, project, request);
+  const workspace = await planWorkspace(project, policy.workspace, host);
+  const cwd = realpathSync.native(host.cwd);
+  const passed = policy.passEnv.flatMap((name) => (host.env[name] === undefined ? [] : [[name, host.env[name]]]));
+  return {
+    project,
+    cwd,
+    policy,
+    workspace,
+    tools: mergeTools([workspace.tools, policy.network.allow.length > 0 ? loaded.tools : OFFLINE_TOOLS]),
+    env: { ...Object.fromEntries(passed), ...policy.env },
+    links: projectLink(host, cwd, project.root),
+    from,
+    notes: [...(loaded.upstreamNotes ?? []), ...workspace.warnings],
+  };
+}
+
+function checkName(store: RunStore, name: string): void {
+  if (!NAME.test(name)) {
+    throw new CordonError(`"${name}" cannot be a run's name.`, {
+      remedy: "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit.",
+    });
+  }
+  if (store.list().some((run) => run.name === name && runState(run) === "running")) {
+    throw new CordonError(`A run named ${name} is still running.`, {
+      remedy: `Choose another name, or end it with: cordon stop ${name}`,
+    });
+  }
+}
+
+function earlierRun(store: RunStore, project: Project, request: RunRequest): SelectedRun | undefined {
+  const latest = request.continue ? store.latest(project.root) : undefined;
+  const run = request.from === undefined ? latest : store.find(request.from);
+  if (!run) return undefined;
+  if (run.project !== project.root) {
+    throw new CordonError(`Run ${run.id} belongs to another project, ${run.project}.`, {
+      remedy: "Change to that folder.",
+    });
+  }
+  return { run, folder: store.folderOf(run.id) };
+}
+
+/** A person who came in through a symbolic link goes on using that spelling in paths. */
+function projectLink(host: HostContext, cwd: string, root: string): Record<string, string> {
+  const typed = host.env.PWD;
+  if (!typed?.startsWith("/") || typed === cwd) return {};
+  const link = resolve(typed, relative(cwd, root));
+  try {
+    return !isWithin(link, root) && realpathSync.native(link) === root ? { [link]: root } : {};
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,57 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { HostContext } from "../core/host-context.ts";
+import { tryLock } from "../core/lock.ts";
+import { pollFor } from "../core/wait.ts";
+import { noTools } from "../policy/tools.ts";
+import { startContainerSandbox } from "../sandbox/container/index.ts";
+import { KernelLimits } from "../sandbox/container/limits.ts";
+import { savedStages } from "../workspace/begin.ts";
+import { exportChanges } from "../workspace/export.ts";
+import { askRun } from "./control/client.ts";
+import { claimResources, releaseResources } from "./leftovers.ts";
+import { retireScratch, scratchOf } from "./scratch.ts";
+import type { SelectedRun } from "./select.ts";
+import { RunStore } from "./store.ts";
+
+/** Brings a run's stored change set up to date: a live run exports it, and a crashed one is mounted again for that. */
+export async function refreshChanges(host: HostContext, selected: SelectedRun): Promise<void> {
+  if (await askRun(host, selected, { ask: "export" })) return;
+  const scratch = scratchOf(selected.folder);
+  if (!existsSync(scratch)) return;
+  const unlock = await pollFor(() => tryLock(join(selected.folder, "export.lock")));
+  try {
+    if (existsSync(scratch)) await exportAgain(host, selected);
+  } finally {
+    unlock?.();
+  }
+}
+
+async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Promise<void> {
+  const store = new RunStore(host.stateDir);
+  const { stages, readOnlyPaths: mounts } = savedStages(folder);
+  const limits = new KernelLimits(`cordon-${run.id}`, {});
+  claimResources(store, run.id, limits.folders);
+  try {
+    const scratch = scratchOf(folder);
+    const sandbox = await startContainerSandbox({
+      host,
+      project: run.project,
+      scratch,
+      stages,
+      mounts,
+      tools: noTools(),
+      limits,
+    });
+    try {
+      await sandbox.ready;
+      await exportChanges(folder, sandbox.files);
+      retireScratch(folder);
+      await sandbox.discardFiles();
+    } finally {
+      await sandbox.stop();
+    }
+  } finally {
+    await releaseResources(store, run.id, limits.folders);
+  }
+}

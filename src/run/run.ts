@@ -1,0 +1,171 @@
+import type { Denial } from "../audit/denials.ts";
+import { CordonError, EXIT_CORDON_FAILED, EXIT_TIME_LIMIT, errorMessage } from "../core/errors.ts";
+import type { EndReason } from "../core/event.ts";
+import type { HostContext } from "../core/host-context.ts";
+import type { LimitName } from "../core/limits.ts";
+import type { ExitStatus, SandboxProcess, Wiring } from "../sandbox/sandbox.ts";
+import { type ChangeSummary, exportChanges } from "../workspace/export.ts";
+import type { RunRequest } from "./plan.ts";
+import { retireScratch } from "./scratch.ts";
+import { type RunParts, startParts, writeHomeFiles } from "./start.ts";
+import { limitDecision } from "./watchdog.ts";
+
+/** Between asking a command to end and killing it. */
+const GRACE_MS = 3000;
+const EXIT_KILLED = 137;
+
+export interface Command {
+  argv: string[];
+  wiring: Wiring;
+  /** Who asked, if not the person who started the run. */
+  user?: string;
+  cwd?: string;
+  env?: Record<string, string>;
+}
+
+export interface Outcome {
+  exitCode: number;
+  reason: EndReason;
+  /** Missing if the export failed. The next command that needs the changes tries again. */
+  changes?: ChangeSummary;
+  denials: Denial[];
+  /** The hash of the record's last line. */
+  head?: string;
+  /** What went wrong in Cordon itself. */
+  errors: unknown[];
+}
+
+/** A live run: a sandbox with its policy, gateway and record. */
+export class Run {
+  readonly parts: RunParts;
+  private readonly processes = new Set<SandboxProcess>();
+  private readonly exitsRecorded: Promise<unknown>[] = [];
+  private exports: Promise<unknown> = Promise.resolve();
+  private stopReason: "stopped" | "time" | "disk" | undefined;
+  private graceTimer: NodeJS.Timeout | undefined;
+  private discarded: Promise<void> | undefined;
+
+  private constructor(parts: RunParts) {
+    this.parts = parts;
+    parts.watchdog.start(
+      () => parts.sandbox.measureDisk(),
+      (limit) => this.stop(limit),
+    );
+  }
+
+  static async start(host: HostContext, request: RunRequest): Promise<Run> {
+    return new Run(await startParts(host, request));
+  }
+
+  spawn({ argv, wiring, ...command }: Command): SandboxProcess {
+    const { container, sandbox, plan, info, host, emit } = this.parts;
+    const cwd = command.cwd ?? plan.cwd;
+    const env = { ...sandbox.env, PWD: cwd, CORDON_RUN: info.id, ...plan.env, ...command.env };
+    const child = container.spawn({ argv, cwd, env, wiring });
+    this.processes.add(child);
+    const recorded = child.started.then(async (pid) => {
+      await emit({ type: "process.exec", pid, argv, cwd, user: command.user ?? host.user });
+      await emit({ type: "process.exit", pid, exitCode: (await child.exited).exitCode });
+    });
+    this.exitsRecorded.push(recorded.catch(() => {}).finally(() => this.processes.delete(child)));
+    return child;
+  }
+
+  /** Asks every command to end, and kills what is left after a short time. */
+  stop(reason: "stopped" | "time" | "disk"): void {
+    if (this.stopReason) return;
+    this.stopReason = reason;
+    for (const child of this.processes) {
+      child.signal("SIGTERM", "group");
+      child.signal("SIGCONT", "group");
+    }
+    // A full disk cannot wait.
+    this.graceTimer = setTimeout(() => void this.parts.container.kill(), reason === "disk" ? 0 : GRACE_MS);
+  }
+
+  /** Widens the network's allow list. Returns notes for the person. */
+  async allow(entry: string, user: string): Promise<string[]> {
+    const { plan, host, network, container, sandbox, emit } = this.parts;
+    if (plan.policy.profile === "text") {
+      throw new CordonError("The text profile has no network.", { remedy: "Start the run with the coding profile." });
+    }
+    const { resolveAllowEntry } = await import("../policy/allow.ts");
+    const { refuseIfDenied } = await import("../policy/network.ts");
+    const { rules, tools, notes } = resolveAllowEntry(entry, `cordon allow ${entry}`, plan.project.root, host);
+    refuseIfDenied(rules, plan.policy.network.deny);
+    await network.catchPorts(container, rules);
+    await emit({ type: "policy.allow", entry, user });
+    await network.allow(rules);
+    await writeHomeFiles(sandbox, tools.homeFiles);
+    Object.assign(sandbox.env, tools.env);
+    return notes ?? [];
+  }
+
+  /** Stores what has changed so far. */
+  exportChanges(): Promise<ChangeSummary> {
+    const exported = this.exports.then(() => exportChanges(this.parts.folder, this.parts.sandbox.files));
+    this.exports = exported.catch(() => {});
+    return exported;
+  }
+
+  /** Ends every process, stores the changes and closes the record. Output that is still unread can be read until `close`. */
+  async finish(last: Promise<ExitStatus>): Promise<Outcome> {
+    const { container, network, watchdog, sandbox, record, store, info, denials, emit } = this.parts;
+    const errors: unknown[] = [];
+    const attempt = async <T>(step: () => T | Promise<T>): Promise<T | undefined> => {
+      try {
+        return await step();
+      } catch (error) {
+        if (!errors.includes(error)) errors.push(error);
+        return undefined;
+      }
+    };
+    const status = await attempt(() => last);
+    watchdog.stop();
+    await container.kill();
+    clearTimeout(this.graceTimer);
+    await Promise.all(this.exitsRecorded);
+    await attempt(() => network.close());
+    const struck = (await attempt(() => this.recordLimits())) ?? [];
+    await attempt(() => sandbox.relaxLimits());
+    const changes = await attempt(() => this.exportChanges());
+    if (changes && (await attempt(() => retireScratch(this.parts.folder)))) {
+      // What the sandbox fails to delete, `release` does.
+      this.discarded = sandbox.discardFiles().catch(() => {});
+    }
+
+    const end = this.endOf(status, struck);
+    const error = errors.length > 0 ? errorMessage(errors[0]) : undefined;
+    await attempt(() => emit({ type: "run.end", ...end, signal: status?.signal, error }));
+    const head = await attempt(() => record.close());
+    await attempt(() => store.save({ ...info, end: { at: new Date().toISOString(), ...end } }));
+    return { ...end, changes, denials: denials.list(), head, errors };
+  }
+
+  async close(): Promise<void> {
+    const { sandbox, release } = this.parts;
+    await this.discarded;
+    await sandbox.stop();
+    await release();
+  }
+
+  private async recordLimits(): Promise<LimitName[]> {
+    const { sandbox, enforced, emit } = this.parts;
+    const struck = sandbox.limitsStruck();
+    if (this.stopReason && this.stopReason !== "stopped") struck.push(this.stopReason);
+    const decisions = struck.map((limit) => ({
+      limit,
+      decision: limitDecision(limit, enforced.limits[limit]?.value ?? 0),
+    }));
+    await Promise.all(decisions.map((fields) => emit({ type: "run.limit", ...fields })));
+    return struck;
+  }
+
+  private endOf(status: ExitStatus | undefined, struck: LimitName[]): { exitCode: number; reason: EndReason } {
+    if (!status) return { exitCode: EXIT_CORDON_FAILED, reason: "failed" };
+    if (this.stopReason === "time") return { exitCode: EXIT_TIME_LIMIT, reason: "time" };
+    if (this.stopReason === "disk") return { exitCode: EXIT_KILLED, reason: "disk" };
+    const ranOutOfMemory = struck.includes("memory") && status.exitCode !== 0;
+    return { exitCode: status.exitCode, reason: this.stopReason ?? (ranOutOfMemory ? "memory" : "exit") };
+  }
+}

@@ -1,0 +1,18 @@
+import { renameSync } from "node:fs";
+import { join } from "node:path";
+
+/** The sandbox's raw writes. While this folder exists, the stored change set may be behind it. */
+export function scratchOf(runFolder: string): string {
+  return join(runFolder, "stage");
+}
+
+/** The same, once exported. Renaming it first keeps a half-deleted one from ever being exported. */
+export function spentScratchOf(runFolder: string): string {
+  return join(runFolder, "stage.spent");
+}
+
+/** Returns the new path. */
+export function retireScratch(runFolder: string): string {
+  renameSync(scratchOf(runFolder), spentScratchOf(runFolder));
+  return spentScratchOf(runFolder);
+}

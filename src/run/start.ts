@@ -1,0 +1,154 @@
+import { rmSync } from "node:fs";
+import { DenialTally } from "../audit/denials.ts";
+import type { Emit } from "../core/event.ts";
+import type { HostContext } from "../core/host-context.ts";
+import type { Enforcement } from "../core/limits.ts";
+import { processIdentity } from "../core/process-identity.ts";
+import { HOME_TREE, type TreeEntry } from "../core/tree.ts";
+import { withoutSecrets } from "../policy/load.ts";
+import type { RecordWriter } from "../record/writer.ts";
+import { startContainerSandbox } from "../sandbox/container/index.ts";
+import { KernelLimits } from "../sandbox/container/limits.ts";
+import { removeScratch } from "../sandbox/container/scratch.ts";
+import type { Container, Sandbox } from "../sandbox/sandbox.ts";
+import { beginChanges } from "../workspace/begin.ts";
+import { claimResources, releaseResources } from "./leftovers.ts";
+import { RunNetwork } from "./network.ts";
+import { planRun, type RunPlan, type RunRequest } from "./plan.ts";
+import { scratchOf } from "./scratch.ts";
+import { type RunInfo, RunStore } from "./store.ts";
+import { Watchdog } from "./watchdog.ts";
+
+const MOST_HIDDEN_PATHS_RECORDED = 100;
+
+/** The layers of one run, joined and idle. */
+export interface RunParts {
+  host: HostContext;
+  store: RunStore;
+  info: RunInfo;
+  folder: string;
+  plan: RunPlan;
+  sandbox: Sandbox;
+  container: Container;
+  network: RunNetwork;
+  watchdog: Watchdog;
+  enforced: Enforcement;
+  record: RecordWriter;
+  emit: Emit;
+  denials: DenialTally;
+  /** Gives back what the sandbox held on the machine, once it has stopped. */
+  release(): Promise<void>;
+}
+
+/** Starts every layer. If one cannot start, nothing of the run is left. */
+export async function startParts(host: HostContext, request: RunRequest): Promise<RunParts> {
+  const store = new RunStore(host.stateDir);
+  const plan = await planRun(host, store, request);
+  if (plan.from) await (await import("./refresh.ts")).refreshChanges(host, plan.from);
+  const info = store.create({
+    name: request.name,
+    project: plan.project.root,
+    argv: request.argv,
+    startedAt: new Date().toISOString(),
+    from: plan.from?.run.id,
+    supervisor: processIdentity(process.pid) ?? "",
+  });
+  const folder = store.folderOf(info.id);
+  const undo: (() => unknown)[] = [() => rmSync(folder, { recursive: true }), () => removeScratch(scratchOf(folder))];
+  try {
+    return await joinLayers({ host, store, info, folder, plan }, undo);
+  } catch (error) {
+    for (const step of undo.reverse())
+      await Promise.resolve()
+        .then(step)
+        .catch(() => {});
+    throw error;
+  }
+}
+
+type Basics = Pick<RunParts, "host" | "store" | "info" | "folder" | "plan">;
+
+async function joinLayers(basics: Basics, undo: (() => unknown)[]): Promise<RunParts> {
+  const { host, store, info, folder, plan } = basics;
+  const { project, policy, workspace } = plan;
+  const limits = new KernelLimits(`cordon-${info.id}`, policy.limits);
+  const release = (): Promise<void> => releaseResources(store, info.id, limits.folders);
+  claimResources(store, info.id, limits.folders);
+  undo.push(release);
+  const sandbox = await startContainerSandbox({
+    host,
+    project: project.root,
+    scratch: scratchOf(folder),
+    stages: workspace.stages,
+    mounts: [...policy.mounts, ...workspace.readOnlyPaths],
+    links: plan.links,
+    tools: plan.tools,
+    limits,
+  });
+  undo.push(() => sandbox.stop());
+
+  const denials = new DenialTally();
+  const emit: Emit = (event) => {
+    denials.add(event);
+    return record.emit(event);
+  };
+  const network = new RunNetwork(policy.network, emit);
+  undo.push(() => network.close());
+  const readOnlyPaths = workspace.stages.filter((stage) => !stage.writable).map((stage) => stage.path);
+  const container = sandbox.createContainer({ network, readOnlyPaths });
+
+  // The launcher is at work meanwhile, so from here to `ready` costs next to no time.
+  const record = (await import("../record/writer.ts")).openRecord(folder, host);
+  undo.push(() => record.close());
+  beginChanges(folder, project, workspace, policy.workspace, Date.parse(info.startedAt));
+  const watchdog = new Watchdog(policy.limits, folder);
+  const enforced = { ...sandbox.enforced, limits: { ...sandbox.enforced.limits, ...watchdog.enforced } };
+  const parts = { ...basics, sandbox, container, network, watchdog, enforced, record, emit, denials, release };
+  await recordStart(parts);
+
+  await sandbox.ready;
+  if (plan.from) await restore(parts, plan.from.folder);
+  await network.connect(container);
+  return parts;
+}
+
+async function recordStart({ host, info, plan, enforced, emit }: RunParts): Promise<void> {
+  const { hidden, commit } = plan.workspace;
+  const { id: run, name, argv, project, from } = info;
+  const policy = withoutSecrets(plan.policy);
+  await emit({
+    type: "run.start",
+    run,
+    name,
+    argv,
+    cwd: plan.cwd,
+    user: host.user,
+    project,
+    commit,
+    from,
+    policy,
+    enforced,
+  });
+  const paths = hidden.slice(0, MOST_HIDDEN_PATHS_RECORDED);
+  await emit({ type: "workspace.hide", paths, count: hidden.length, home: host.home });
+}
+
+async function restore({ folder, plan, sandbox }: RunParts, fromFolder: string): Promise<void> {
+  const { restoreChanges } = await import("../workspace/restore.ts");
+  await restoreChanges(fromFolder, folder, sandbox.files);
+  // The earlier HOME has the settings of its own time.
+  await writeHomeFiles(sandbox, plan.tools.homeFiles);
+}
+
+export function writeHomeFiles(sandbox: Sandbox, files: Record<string, string>): Promise<void> {
+  async function* once(content: Buffer): AsyncGenerator<Buffer> {
+    yield content;
+  }
+  async function* entries(): AsyncGenerator<TreeEntry> {
+    for (const [path, text] of Object.entries(files)) {
+      const bytes = Buffer.from(text);
+      yield { kind: "file", path, mode: 0o644, size: bytes.length, mtimeMs: Date.now(), content: once(bytes) };
+    }
+  }
+  return sandbox.files.importTree(HOME_TREE, entries());
+}

@@ -1,0 +1,74 @@
+import { statfsSync } from "node:fs";
+import type { Decision } from "../core/decision.ts";
+import type { Enforcement, LimitName, Limits } from "../core/limits.ts";
+import { formatDuration, formatSize } from "../policy/units.ts";
+
+/** Under half, because the change set is a second copy until the sandbox's own is deleted. */
+const DEFAULT_SHARE_OF_FREE_SPACE = 0.45;
+const SHORTEST_POLL_MS = 100;
+const DEFAULT_POLL_MS = 1000;
+/** Measuring takes at most about a tenth of the time. */
+const REST_PER_MEASUREMENT = 10;
+
+function freeSpace(path: string): number {
+  const { bavail, bsize } = statfsSync(path);
+  return bavail * bsize;
+}
+
+/** The limits that the supervisor keeps itself: time and disk. */
+export class Watchdog {
+  readonly enforced: Enforcement["limits"];
+  private readonly asked: Limits;
+  private readonly folder: string;
+  private readonly freeAtStart: number;
+  private readonly diskLimit: number;
+  private clock: NodeJS.Timeout | undefined;
+  private poll: NodeJS.Timeout | undefined;
+  private isStopped = false;
+
+  /** `folder` is on the disk that takes the sandbox's writes. */
+  constructor(asked: Limits, folder: string) {
+    this.asked = asked;
+    this.folder = folder;
+    this.freeAtStart = freeSpace(folder);
+    this.diskLimit = asked.disk ?? Math.floor(this.freeAtStart * DEFAULT_SHARE_OF_FREE_SPACE);
+    this.enforced = { disk: { value: this.diskLimit, by: "supervisor" } };
+    if (asked.time !== undefined) this.enforced.time = { value: asked.time, by: "supervisor" };
+  }
+
+  start(measureDisk: () => Promise<number>, strike: (limit: "time" | "disk") => void): void {
+    if (this.asked.time !== undefined) this.clock = setTimeout(() => strike("time"), this.asked.time);
+    const isDefault = this.asked.disk === undefined;
+    const interval = isDefault ? DEFAULT_POLL_MS : SHORTEST_POLL_MS;
+    const check = async (): Promise<void> => {
+      const began = performance.now();
+      // For the default, the disk's own counter says when it is worth walking the files.
+      const mayBeOver = !isDefault || this.freeAtStart - freeSpace(this.folder) > this.diskLimit;
+      const isOver = mayBeOver && (await measureDisk()) > this.diskLimit;
+      if (isOver && !this.isStopped) strike("disk");
+      else schedule(Math.max(interval, (performance.now() - began) * REST_PER_MEASUREMENT));
+    };
+    const schedule = (delay: number): void => {
+      if (!this.isStopped) this.poll = setTimeout(() => check().catch(() => schedule(interval)), delay);
+    };
+    schedule(interval);
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    clearTimeout(this.clock);
+    clearTimeout(this.poll);
+  }
+}
+
+export function limitDecision(limit: LimitName, value: number): Decision {
+  const reasons: Record<LimitName, () => string> = {
+    time: () => `The run reached its time limit of ${formatDuration(value)}.`,
+    disk: () => `The run wrote more than its disk limit of ${formatSize(value)}.`,
+    memory: () => `A process was killed for running out of memory: the limit is ${formatSize(value)}.`,
+    processes: () => `A new process or thread was refused: the limit is ${value}.`,
+    cpus: () => `The run was held to ${value} CPUs.`,
+  };
+  const remedy = `Raise limits.${limit} in the policy${limit === "time" ? ", or --timeout" : ""}.`;
+  return { effect: "deny", layer: "sandbox", rule: `limits.${limit}`, reason: reasons[limit](), remedy };
+}

@@ -1,0 +1,96 @@
+import { spawn } from "node:child_process";
+import type { Duplex } from "node:stream";
+import { deferred } from "../../core/deferred.ts";
+import { CordonError } from "../../core/errors.ts";
+import { isWithin } from "../../core/files.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import type { ToolSettings } from "../../core/policy.ts";
+import type { Stage } from "../../core/tree.ts";
+import { listField } from "../protocol/frames.ts";
+import { InitClient } from "../protocol/init-client.ts";
+import type { Sandbox } from "../sandbox.ts";
+import { removeCgroups } from "./cgroups.ts";
+import { baseEnvironment } from "./environment.ts";
+import { explainFailure } from "./failures.ts";
+import { planHostView, type RootEntry } from "./host-view/index.ts";
+import { formatMap, sandboxIdentity } from "./identity.ts";
+import { findLauncher } from "./launcher.ts";
+import type { KernelLimits } from "./limits.ts";
+import { planRoot } from "./root-plan.ts";
+import { createScratch } from "./scratch.ts";
+import { stagedFiles } from "./staged-files.ts";
+
+export interface ContainerSandboxOptions {
+  host: HostContext;
+  project: string;
+  /** The host folder for all writes. If an earlier start left it, its staged files are mounted again. */
+  scratch: string;
+  stages: Stage[];
+  /** More host paths to show, read-only. */
+  mounts: string[];
+  /** Other spellings of paths inside: link to target. */
+  links?: Record<string, string>;
+  tools: ToolSettings;
+  limits: KernelLimits;
+}
+
+/** Starts a sandbox that shares the host's kernel. It is still being built when this returns: see `ready`. */
+export async function startContainerSandbox(options: ContainerSandboxOptions): Promise<Sandbox> {
+  const { host, project, scratch, stages, limits } = options;
+  const launcher = await findLauncher(host);
+  const identity = sandboxIdentity(host.user);
+  const view = planHostView(host, { project, mounts: options.mounts });
+  const home = host.home === "/" ? `/home/${identity.name}` : host.home;
+  const links = Object.entries(options.links ?? {}).map(
+    ([path, target]): RootEntry => ({ kind: "symlink", path, target }),
+  );
+  // What a workload left in HOME could redirect the mounts below it, so a second start takes a new one.
+  const generation = createScratch(scratch, identity) ? "" : `-${Date.now()}`;
+  const hostEntries = [...view.entries, ...links];
+  const steps = planRoot({ identity, hostEntries, stages, home, homeFiles: options.tools.homeFiles, generation });
+
+  limits.create();
+  // A session of its own keeps the terminal's signals from reaching it.
+  const child = spawn(launcher, [], {
+    stdio: ["ignore", "ignore", "ignore", "pipe"],
+    env: {},
+    cwd: "/",
+    detached: true,
+  });
+  const ended = deferred<void>();
+  child.on("exit", () => ended.resolve());
+  if (child.pid === undefined) {
+    const cause = await new Promise<Error>((resolve) => child.once("error", resolve));
+    throw new CordonError(`Cannot start the launcher: ${cause.message}`, { remedy: "Run npm run build again.", cause });
+  }
+  const init = new InitClient(child.stdio[3] as Duplex, (errno, step) => explainFailure(errno, step, launcher));
+  const { user, group } = identity;
+  const ready = init.prepare([
+    ...[formatMap(user.ranges), formatMap(group.ranges), user.inside, group.inside, scratch],
+    ...listField(limits.entrances),
+    steps.length,
+    ...steps.flat(),
+  ]);
+  ready.catch(() => {});
+
+  const env = { ...baseEnvironment(host, identity.name, home, view.path), ...view.env, ...options.tools.env };
+  const toolPath = view.path.split(":").filter((folder) => folder.startsWith("/") && !isWithin(folder, project));
+  return {
+    enforced: { isolation: "container", hostUid: user.host, limits: limits.enforced },
+    env,
+    ready,
+    files: stagedFiles(init, stages, { ...env, PATH: toolPath.join(":") }, () =>
+      init.createContainer({}, limits.toolProcessRlimit),
+    ),
+    createContainer: (container) => init.createContainer(container, limits.processRlimit),
+    measureDisk: () => init.measure("."),
+    limitsStruck: () => limits.struck(),
+    relaxLimits: () => limits.relax(),
+    discardFiles: () => init.discard("."),
+    async stop(): Promise<void> {
+      init.close();
+      await ended.promise;
+      removeCgroups(limits.folders);
+    },
+  };
+}

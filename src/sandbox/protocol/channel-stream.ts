@@ -1,0 +1,101 @@
+import { Duplex } from "node:stream";
+import { encodeFields, FieldReader, Frame, STREAM_CHUNK, STREAM_WINDOW } from "./frames.ts";
+
+export type Direction = "read" | "write" | "both";
+
+export interface StreamLink {
+  send(type: number, payload?: Buffer): void;
+  forget(): void;
+}
+
+/** One stream of a channel. Each side sends only what the other has given credit for, so none stalls the rest. */
+export class ChannelStream extends Duplex {
+  readonly id: number;
+  private readonly link: StreamLink;
+  private sendCredit = STREAM_WINDOW;
+  /** Received, and not yet given back as credit. */
+  private received = 0;
+  private unsent: { rest: Buffer; done: () => void } | undefined;
+  private sending: boolean;
+  private receiving: boolean;
+
+  constructor(id: number, direction: Direction, link: StreamLink) {
+    super({ highWaterMark: STREAM_CHUNK });
+    this.id = id;
+    this.link = link;
+    this.sending = direction !== "read";
+    this.receiving = direction !== "write";
+    if (!this.sending) this.end();
+    if (!this.receiving) this.resume().push(null);
+    // A reset can come before anyone listens. Readers still learn of it, from the stream's state.
+    this.on("error", () => {});
+  }
+
+  /** Asks the other side to end the stream with what it has now, though a writer may be left. */
+  drain(): void {
+    if (this.receiving) this.link.send(Frame.drain);
+  }
+
+  receive(type: number, payload: Buffer): void {
+    if (type === Frame.data) {
+      this.received += payload.length;
+      if (!this.receiving || this.received > STREAM_WINDOW) throw new Error("A stream sent more than it may.");
+      this.push(payload);
+    } else if (type === Frame.end) {
+      this.receiving = false;
+      this.push(null);
+    } else if (type === Frame.credit) {
+      this.sendCredit = Math.min(STREAM_WINDOW, this.sendCredit + new FieldReader(payload).number());
+      this.sendUnsent();
+    } else if (type === Frame.reset) {
+      this.abandon(Object.assign(new Error("The other side reset the stream."), { code: "ECONNRESET" }));
+    }
+  }
+
+  /** The other side is gone. A stream that had already ended both ways can still be read. */
+  abandon(error: Error): void {
+    if (!this.sending && !this.receiving) return;
+    this.sending = false;
+    this.receiving = false;
+    this.destroy(error);
+  }
+
+  override _read(): void {
+    // What still waits in the buffer is not given back, so the buffer never passes one window.
+    const consumed = this.received - this.readableLength;
+    if (consumed < STREAM_WINDOW / 4 || !this.receiving) return;
+    this.received -= consumed;
+    this.link.send(Frame.credit, encodeFields([consumed]));
+  }
+
+  override _write(chunk: Buffer, _encoding: BufferEncoding, done: () => void): void {
+    this.unsent = { rest: chunk, done };
+    this.sendUnsent();
+  }
+
+  override _final(done: () => void): void {
+    if (this.sending) this.link.send(Frame.end);
+    this.sending = false;
+    done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    if (this.sending || this.receiving) this.link.send(Frame.reset);
+    this.link.forget();
+    done(error);
+  }
+
+  private sendUnsent(): void {
+    const unsent = this.unsent;
+    if (!unsent) return;
+    while (unsent.rest.length > 0 && this.sendCredit > 0) {
+      const part = unsent.rest.subarray(0, Math.min(STREAM_CHUNK, this.sendCredit));
+      this.sendCredit -= part.length;
+      unsent.rest = unsent.rest.subarray(part.length);
+      this.link.send(Frame.data, part);
+    }
+    if (unsent.rest.length > 0) return;
+    this.unsent = undefined;
+    unsent.done();
+  }
+}

@@ -1,0 +1,134 @@
+// The framed protocol of a sandbox's init. docs/internals.md describes it, and native/wire.h is the other end.
+
+export const Frame = {
+  data: 1,
+  end: 2,
+  reset: 3,
+  credit: 4,
+  drain: 5,
+
+  ok: 16,
+  fail: 17,
+  exit: 18,
+  suspended: 19,
+  connection: 20,
+  dnsQuery: 21,
+
+  prepare: 32,
+  container: 33,
+  spawn: 34,
+  signal: 35,
+  resize: 36,
+  listen: 37,
+  dial: 38,
+  dnsAnswer: 39,
+  export: 40,
+  import: 41,
+  measure: 42,
+  discard: 43,
+
+  /** Only on a run's control socket. */
+  control: 64,
+} as const;
+
+export const STREAM_WINDOW = 512 * 1024;
+export const STREAM_CHUNK = 64 * 1024;
+
+const HEADER_SIZE = 9;
+const LENGTH_SIZE = 4;
+
+export type Field = string | number | boolean | Buffer;
+
+export interface ReceivedFrame {
+  type: number;
+  id: number;
+  payload: Buffer;
+}
+
+export function frameHeader(type: number, id: number, size: number): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_SIZE);
+  header.writeUInt32LE(size, 0);
+  header[4] = type;
+  header.writeUInt32LE(id, 5);
+  return header;
+}
+
+/** Each field is its length, its bytes and a NUL, so that C can use it in place. Numbers are decimal text. */
+export function encodeFields(fields: readonly Field[]): Buffer {
+  const values = fields.map((field) => (typeof field === "boolean" || typeof field === "number" ? `${+field}` : field));
+  const payload = Buffer.alloc(values.reduce((sum, value) => sum + LENGTH_SIZE + Buffer.byteLength(value) + 1, 0));
+  let offset = 0;
+  for (const value of values) {
+    const start = offset + LENGTH_SIZE;
+    const size = typeof value === "string" ? payload.write(value, start) : value.copy(payload, start);
+    payload.writeUInt32LE(size, offset);
+    offset = start + size + 1;
+  }
+  return payload;
+}
+
+/** A count, then the items. */
+export function listField(items: readonly Field[]): Field[] {
+  return [items.length, ...items];
+}
+
+export class FieldReader {
+  private readonly payload: Buffer;
+  private offset = 0;
+
+  constructor(payload: Buffer) {
+    this.payload = payload;
+  }
+
+  bytes(): Buffer {
+    const start = this.offset + LENGTH_SIZE;
+    const end = start > this.payload.length ? Infinity : start + this.payload.readUInt32LE(this.offset);
+    if (end >= this.payload.length) throw new Error("A frame is shorter than its fields.");
+    this.offset = end + 1;
+    return this.payload.subarray(start, end);
+  }
+
+  text(): string {
+    return this.bytes().toString();
+  }
+
+  number(): number {
+    const text = this.text();
+    if (!/^\d{1,15}$/.test(text)) throw new Error("A frame holds something else where a number belongs.");
+    return Number(text);
+  }
+}
+
+/** Cuts a byte stream into frames, and refuses one that is too large before holding any of it. */
+export class FrameSplitter {
+  private readonly largest: number;
+  private held: Buffer[] = [];
+  private heldSize = 0;
+  private needed = HEADER_SIZE;
+
+  constructor(largest: number) {
+    this.largest = largest;
+  }
+
+  push(chunk: Buffer): ReceivedFrame[] {
+    this.held.push(chunk);
+    this.heldSize += chunk.length;
+    if (this.heldSize < this.needed) return [];
+    let rest = this.held.length === 1 ? chunk : Buffer.concat(this.held);
+    const frames: ReceivedFrame[] = [];
+    for (;;) {
+      this.needed = HEADER_SIZE + (rest.length < HEADER_SIZE ? 0 : rest.readUInt32LE(0));
+      if (this.needed > HEADER_SIZE + this.largest) throw new Error("A frame is too large.");
+      if (rest.length < this.needed) break;
+      frames.push({
+        type: rest.readUInt8(4),
+        id: rest.readUInt32LE(5),
+        payload: rest.subarray(HEADER_SIZE, this.needed),
+      });
+      rest = rest.subarray(this.needed);
+    }
+    this.held = rest.length > 0 ? [rest] : [];
+    this.heldSize = rest.length;
+    return frames;
+  }
+}

@@ -1,0 +1,112 @@
+import type { Duplex } from "node:stream";
+import { deferred } from "../../core/deferred.ts";
+import { CordonError } from "../../core/errors.ts";
+import type { TreeEntry } from "../../core/tree.ts";
+import type { Container, ContainerOptions } from "../sandbox.ts";
+import { Channel } from "./channel.ts";
+import type { ChannelStream } from "./channel-stream.ts";
+import { type Field, type FieldReader, Frame } from "./frames.ts";
+import { RemoteContainer } from "./remote-container.ts";
+import { readExitStatus } from "./remote-process.ts";
+import { decodeTree, encodeTree } from "./tree-stream.ts";
+
+/** What an export may send beyond the bytes on disk, which holes and hard links would multiply without end. */
+const EXPORT_SLACK = 4 * 1024 ** 3;
+
+interface FileJob {
+  stream: ChannelStream;
+  done: Promise<void>;
+}
+
+/** Speaks to a sandbox's init over any byte stream. */
+export class InitClient {
+  private readonly channel: Channel;
+  private readonly containers = new Map<number, RemoteContainer>();
+
+  constructor(transport: Duplex, explain: (errno: number, step: string) => Error) {
+    this.channel = new Channel(transport, {
+      explain: (fields) => explain(fields.number(), fields.text()),
+      lost: () => new CordonError("The sandbox ended unexpectedly."),
+      unclaimed: (type, id, fields) => {
+        if (type === Frame.connection) this.accept(id, fields);
+      },
+    });
+  }
+
+  async prepare(plan: Field[]): Promise<void> {
+    await this.channel.request(Frame.prepare, plan);
+  }
+
+  createContainer(options: ContainerOptions, mostProcesses: number): Container {
+    const container = new RemoteContainer(this.channel, options, mostProcesses);
+    if (options.network) this.containers.set(container.id, container);
+    return container;
+  }
+
+  /** In each of these, `where` is a path inside, or the name of a folder in the scratch space. */
+  async *exportTree(where: string): AsyncGenerator<TreeEntry> {
+    const { stream, done } = this.startJob(Frame.export, where, EXPORT_SLACK);
+    try {
+      yield* decodeTree(outputOf({ stream, done }));
+    } finally {
+      stream.destroy();
+    }
+  }
+
+  async importTree(where: string, entries: AsyncIterable<TreeEntry>): Promise<void> {
+    const { pipeline } = await import("node:stream/promises");
+    const { stream, done } = this.startJob(Frame.import, where);
+    try {
+      await pipeline(encodeTree(entries), stream);
+    } catch (error) {
+      // When init gave up first, its reason says more than the broken pipe.
+      if ((error as NodeJS.ErrnoException).code === "ECONNRESET") await done;
+      throw error;
+    }
+    await done;
+  }
+
+  async measure(where: string): Promise<number> {
+    let digits = "";
+    for await (const chunk of outputOf(this.startJob(Frame.measure, where))) digits = (digits + chunk).slice(0, 32);
+    return Number(digits);
+  }
+
+  async discard(where: string): Promise<void> {
+    await this.startJob(Frame.discard, where).done;
+  }
+
+  /** Init exits when its channel closes. */
+  close(): void {
+    this.channel.fail(new CordonError("The sandbox has been stopped."));
+  }
+
+  private startJob(type: number, where: string, ...more: Field[]): FileJob {
+    const stream = this.channel.openStream(type === Frame.import ? "write" : "read");
+    const done = deferred<void>();
+    const id = this.channel.begin(type, [stream.id, where, ...more], {
+      fail: done.reject,
+      frame: (answer, fields) => {
+        if (answer === Frame.fail) done.reject(this.channel.explain(fields));
+        else if (answer !== Frame.exit) return;
+        else if (readExitStatus(fields).exitCode === 0) done.resolve();
+        else done.reject(new CordonError("The work on the sandbox's files was interrupted."));
+        this.channel.release(id);
+      },
+    });
+    return { stream, done: done.promise };
+  }
+
+  private accept(id: number, fields: FieldReader): void {
+    const network = this.containers.get(fields.number())?.network;
+    const stream = this.channel.openStream("both", id);
+    if (network) network.accept({ stream, address: fields.text(), port: fields.number() });
+    else stream.destroy();
+  }
+}
+
+/** A job's output, which ends in the job's own error if it failed. */
+async function* outputOf({ stream, done }: FileJob): AsyncGenerator<Buffer> {
+  yield* stream;
+  await done;
+}

@@ -1,0 +1,112 @@
+import { constants } from "node:os";
+import type { Duplex } from "node:stream";
+import { deferred } from "../../core/deferred.ts";
+import { errorCode } from "../../core/errors.ts";
+import { type NetworkHandler, SANDBOX_ADDRESS } from "../../core/network.ts";
+import type { Container, ContainerOptions, SandboxProcess, SpawnOptions } from "../sandbox.ts";
+import type { Channel } from "./channel.ts";
+import { type FieldReader, Frame, listField } from "./frames.ts";
+import { startRemoteProcess } from "./remote-process.ts";
+
+export const HOSTNAME = "cordon";
+
+const MOST_OPEN_QUERIES = 1024;
+const MOST_BACKLOG = 16 * 1024 * 1024;
+
+/** A container, driven through its sandbox's init. */
+export class RemoteContainer implements Container {
+  readonly id: number;
+  readonly network: NetworkHandler | undefined;
+  readonly ready: Promise<{ catchesAllPorts: boolean }>;
+  private readonly channel: Channel;
+  private readonly mostProcesses: number;
+  private readonly ended = deferred<void>();
+  private openQueries = 0;
+
+  /** `mostProcesses` is for a machine where only an rlimit can count them; 0 otherwise. */
+  constructor(channel: Channel, options: ContainerOptions, mostProcesses: number) {
+    this.channel = channel;
+    this.network = options.network;
+    this.mostProcesses = mostProcesses;
+    const ready = deferred<{ catchesAllPorts: boolean }>();
+    this.ready = ready.promise;
+    const address = options.network ? SANDBOX_ADDRESS : "";
+    const fields = [HOSTNAME, address, options.catchAllPorts ?? true, ...listField(options.readOnlyPaths ?? [])];
+    this.id = channel.begin(Frame.container, fields, {
+      frame: (type, answer) => {
+        if (type === Frame.ok) ready.resolve({ catchesAllPorts: answer.number() === 1 });
+        else if (type === Frame.dnsQuery) this.answerDns(answer);
+        else if (type === Frame.exit) {
+          channel.release(this.id);
+          this.ended.resolve();
+        }
+      },
+      fail: (error) => {
+        ready.reject(error);
+        this.ended.resolve();
+      },
+    });
+  }
+
+  spawn({ argv, cwd, env, wiring }: SpawnOptions): SandboxProcess {
+    return startRemoteProcess(this.channel, wiring, Frame.spawn, ({ terminal, stdin, stdout, stderr }) => [
+      this.id,
+      cwd,
+      this.mostProcesses,
+      ...listField(argv),
+      ...listField(Object.entries(env).map(([name, value]) => `${name}=${value}`)),
+      terminal?.id ?? 0,
+      wiring.size?.rows ?? 0,
+      wiring.size?.columns ?? 0,
+      // With no keyboard to pass on, the person's terminal is not raw, and adds the carriage returns itself.
+      wiring.stdin === "terminal",
+      stdin.id,
+      stdout.id,
+      stderr.id,
+    ]);
+  }
+
+  async catchPort(port: number, scope: "loopback" | "any"): Promise<void> {
+    const listen = (address: string): Promise<unknown> => this.channel.request(Frame.listen, [this.id, address, port]);
+    await listen(scope === "any" ? "0.0.0.0" : "127.0.0.1");
+    // IPv6 may be turned off.
+    if (scope === "loopback") await listen("::1").catch(() => {});
+  }
+
+  /** A dev server that listens on `localhost` may have taken either family. */
+  async dial(port: number): Promise<Duplex> {
+    try {
+      return await this.dialAddress("127.0.0.1", port);
+    } catch (error) {
+      if (errorCode(error) !== "ECONNREFUSED") throw error;
+      return this.dialAddress("::1", port);
+    }
+  }
+
+  kill(): Promise<void> {
+    this.channel.send(Frame.signal, this.id, [constants.signals.SIGKILL, false]);
+    return this.ended.promise;
+  }
+
+  private async dialAddress(address: string, port: number): Promise<Duplex> {
+    const stream = this.channel.openStream("both");
+    try {
+      await this.channel.request(Frame.dial, [this.id, address, port, stream.id]);
+      return stream;
+    } catch (error) {
+      stream.destroy();
+      throw error;
+    }
+  }
+
+  private answerDns(fields: FieldReader): void {
+    const asker = [fields.text(), fields.number()];
+    // Queries have no flow control, so a flood is dropped, as UDP allows.
+    if (!this.network || this.openQueries >= MOST_OPEN_QUERIES || this.channel.backlog > MOST_BACKLOG) return;
+    this.openQueries++;
+    void this.network.answerDns(fields.bytes()).then((answer) => {
+      this.openQueries--;
+      if (answer) this.channel.send(Frame.dnsAnswer, this.id, [...asker, answer]);
+    });
+  }
+}

@@ -1,0 +1,89 @@
+import type { Duplex, Readable, Writable } from "node:stream";
+import type { Enforcement, LimitName } from "../core/limits.ts";
+import type { NetworkHandler } from "../core/network.ts";
+import type { StagedFiles } from "../core/tree.ts";
+
+export interface TerminalSize {
+  rows: number;
+  columns: number;
+}
+
+/** How a process's standard streams are connected. */
+export interface Wiring {
+  stdin: "pipe" | "terminal";
+  stdout: "pipe" | "terminal";
+  /** `stdout` shares that stream, which keeps the order of the two. */
+  stderr: "pipe" | "terminal" | "stdout";
+  /** Needed if any of them is `terminal`. */
+  size?: TerminalSize;
+}
+
+export const PIPES: Wiring = { stdin: "pipe", stdout: "pipe", stderr: "pipe" };
+
+export interface SpawnOptions {
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+  wiring: Wiring;
+}
+
+export interface ExitStatus {
+  /** As a shell reports it: 128 plus the number, after a signal. */
+  exitCode: number;
+  signal?: NodeJS.Signals;
+}
+
+export interface SandboxProcess {
+  /** Streams that the wiring shares are the same object. */
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  /** The pid inside. */
+  started: Promise<number>;
+  /** After this, the output streams end with what was written so far. */
+  exited: Promise<ExitStatus>;
+  signal(name: NodeJS.Signals, target: "process" | "group"): void;
+  resize(size: TerminalSize): void;
+  /** Called when the process is stopped, as by Ctrl-Z. */
+  onSuspended?: () => void;
+}
+
+export interface ContainerOptions {
+  /** Without one, the container has loopback and nothing else. */
+  network?: NetworkHandler;
+  /** False for a kernel that cannot divert every port: only those given to `catchPort` then reach `network`. */
+  catchAllPorts?: boolean;
+  readOnlyPaths?: string[];
+}
+
+/** Processes with namespaces of their own, over the sandbox's files. */
+export interface Container {
+  ready: Promise<{ catchesAllPorts: boolean }>;
+  spawn(options: SpawnOptions): SandboxProcess;
+  /** Hands connections to a port to the network handler: those to loopback, or those to any address. */
+  catchPort(port: number, scope: "loopback" | "any"): Promise<void>;
+  /** Connects to a server inside. */
+  dial(port: number): Promise<Duplex>;
+  /** Ends every process in it. */
+  kill(): Promise<void>;
+}
+
+/** What every back end offers. A sandbox starts idle, owns the staged files, and hosts containers. */
+export interface Sandbox {
+  enforced: Enforcement;
+  /** What every process's environment starts from. */
+  env: Record<string, string>;
+  /** Requests may be made before this settles. */
+  ready: Promise<void>;
+  files: StagedFiles;
+  createContainer(options: ContainerOptions): Container;
+  /** The bytes that the sandbox has written, HOME and temporary files included. */
+  measureDisk(): Promise<number>;
+  /** The limits that the kernel has had to enforce so far. */
+  limitsStruck(): LimitName[];
+  /** Goes back to the default limits, so that a tight one cannot keep the staged changes from coming out. */
+  relaxLimits(): void;
+  /** Deletes all that the sandbox has written. Kill its containers first. */
+  discardFiles(): Promise<void>;
+  stop(): Promise<void>;
+}
