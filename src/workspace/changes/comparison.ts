@@ -130,6 +130,7 @@ export class Comparison {
 
   /** For a path that is absent, its nearest folder tells whether it may have been deleted. */
   private changedDuringRun(path: string): boolean {
+    if (isCovered(path, this.untouchable)) return true;
     const stats = this.host.stat(path);
     if (!stats) return path !== "" && this.changedDuringRun(parentOf(path));
     return Math.floor(stats.ctimeMs) > this.start.startedAtMs;
