@@ -42,7 +42,15 @@ export function startRemoteProcess(
   const { terminal, stdin, stdout, stderr } = streams;
   const started = deferred<number>();
   const exited = deferred<ExitStatus>();
+  const finish = (status: ExitStatus): void => {
+    channel.release(id);
+    started.resolve(0);
+    exited.resolve(status);
+    for (const output of new Set([stdout, stderr])) output.drain();
+    if (stdin !== terminal) stdin.destroy();
+  };
   const fail = (error: Error): void => {
+    channel.release(id);
     started.reject(error);
     exited.reject(error);
     for (const stream of [stdin, stdout, stderr]) stream.destroy();
@@ -50,17 +58,10 @@ export function startRemoteProcess(
   const id = channel.begin(type, describe(streams), {
     fail,
     frame(answer: number, fields: FieldReader): void {
-      if (answer === Frame.ok) return started.resolve(fields.number());
-      if (answer === Frame.suspended) return remote.onSuspended?.();
-      if (answer === Frame.exit) {
-        started.resolve(0);
-        exited.resolve(readExitStatus(fields));
-        for (const output of new Set([stdout, stderr])) output.drain();
-        if (stdin !== terminal) stdin.destroy();
-      } else {
-        fail(channel.explain(fields));
-      }
-      channel.release(id);
+      if (answer === Frame.ok) started.resolve(fields.number());
+      else if (answer === Frame.suspended) remote.onSuspended?.();
+      else if (answer === Frame.exit) finish(readExitStatus(fields));
+      else fail(channel.explain(fields));
     },
   });
   const remote: SandboxProcess = {
