@@ -1,4 +1,4 @@
-import type { Decision } from "./decision.ts";
+import type { Action, Decision } from "./decision.ts";
 import type { Enforcement, LimitName } from "./limits.ts";
 import type { Policy } from "./policy.ts";
 
@@ -23,7 +23,32 @@ export type EventBody =
   | { type: "run.end"; exitCode: number; reason: EndReason; signal?: string; error?: string }
   | { type: "run.limit"; limit: LimitName; decision: Decision }
   | { type: "policy.allow"; entry: string; user: string }
-  | { type: "process.exec"; pid: number; argv: string[]; cwd: string; user: string }
+  | { type: "policy.reload"; policy: Policy; user: string }
+  /** A command that a person started has `user`. One that `exec` rules judged has the action's fields and `decision`. */
+  | {
+      type: "process.exec";
+      pid: number;
+      argv: string[];
+      cwd: string;
+      user?: string;
+      program?: string;
+      args?: string[];
+      decision?: Decision;
+    }
+  | { type: "approval.request"; id: string; action: Action; decision: Decision; expires: string }
+  | { type: "approval.answer"; id: string; answer: "approve" | "deny"; scope: "once" | "run"; by: string }
+  | {
+      type: "http.request";
+      scheme: "http" | "https";
+      host: string;
+      port: number;
+      method: string;
+      path: string;
+      query: string;
+      /** Only where the gateway itself answered. The server's is in `http.response`. */
+      status?: number;
+      decision: Decision;
+    }
   | { type: "process.exit"; pid: number; exitCode: number }
   /** What the sandbox was not shown. `paths` is cut short when `count` is large. */
   | { type: "workspace.hide"; paths: string[]; count: number; home: string }

@@ -1,3 +1,4 @@
+import type { Action } from "./decision.ts";
 import type { Limits } from "./limits.ts";
 
 /** One destination of an allow or deny list. */
@@ -9,11 +10,22 @@ export interface HostRule {
   rule: string;
   /** Set for a registry configured outside the project, whose name may lead to a loopback or private address. */
   mayBePrivate?: boolean;
+  /** With either of these, the entry covers only such HTTP requests, and TLS is opened to see them. */
+  methods?: string[];
+  /** Patterns as `http-path.ts` reads them. */
+  paths?: string[];
 }
 
 export interface PublishedPort {
   hostPort: number;
   port: number;
+}
+
+export interface UpstreamProxy {
+  /** `http://` or `https://`. Any password in it stays out of the record and the sandbox. */
+  url: string;
+  /** Hosts, or `*.` patterns, that are dialled directly. */
+  except: string[];
 }
 
 export interface NetworkPolicy {
@@ -25,6 +37,14 @@ export interface NetworkPolicy {
   publish: PublishedPort[];
   /** The names of the presets in `allow`. */
   presets: string[];
+  unlisted: "deny" | "ask";
+  /** More roots for upstream TLS, in PEM. */
+  ca: string[];
+  proxy?: UpstreamProxy;
+  /** The most bytes that may be sent out. */
+  maxSent: { perHost?: number; perRun?: number };
+  /** The administrator's allow list, if there is one. What the run allows must be on it too. */
+  ceiling?: HostRule[];
 }
 
 /** The patterns that the person gave. The workspace layer adds its defaults. */
@@ -33,6 +53,25 @@ export interface WorkspacePolicy {
   hide: string[];
   show: string[];
   protect: string[];
+}
+
+/** A rule of the action policy. It can only narrow. */
+export interface Rule {
+  name: string;
+  on: Action["on"];
+  /** A CEL condition; left out, the rule covers every such action. */
+  when?: string;
+  effect: "deny" | "ask";
+  reason?: string;
+  /** Where it is written, as `file:line`. */
+  origin?: string;
+}
+
+export interface ApprovalPolicy {
+  /** Milliseconds. No answer means no. */
+  timeout: number;
+  /** A URL that each ask is announced to. */
+  webhook?: string;
 }
 
 /** The effective policy: file, profile and flags merged, validated and canonical. */
@@ -48,11 +87,13 @@ export interface Policy {
   limits: Limits;
   workspace: WorkspacePolicy;
   network: NetworkPolicy;
+  rules: Rule[];
+  approvals: ApprovalPolicy;
 }
 
 /** What a tool needs inside to work as it does outside. It never holds a credential. */
 export interface ToolSettings {
   env: Record<string, string>;
   /** Files to create in the private HOME, by relative path. */
-  homeFiles: Record<string, string>;
+  homeFiles: Record<string, string | Buffer>;
 }
