@@ -58,8 +58,9 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
     checkNamedPaths(paths, pending, start.hidden);
     const protection = new Protection(start);
     const selection = new Selection(paths, pending.changes, protection);
-    const chosen = pending.changes.filter((change) => selection.takes(change));
-    const held = pending.changes.filter((change) => !selection.takes(change));
+    const choice = selection.choose(pending.changes);
+    const chosen = pending.changes.filter((change) => choice.has(change));
+    const held = pending.changes.filter((change) => !choice.has(change));
     const host = new HostTree(root);
     const contents = new Contents(runFolder, set.changes);
     const scratch = changesPath(runFolder, "scratch");
@@ -68,7 +69,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
       const files = await planFiles(chosen, held, host, { contents, scratch, searchPath });
       if (files.conflicts.length > 0 && !options.conflicts) throw conflictError(files.conflicts);
 
-      const left = notable(pending.changes).filter((change) => !selection.takes(change));
+      const left = notable(pending.changes).filter((change) => !choice.has(change));
       const bringsCommits = options.commits !== false && left.every((change) => change.ignored || change.protected);
       const taken = takenVersions(ledger);
       const stillHeld = new Set(held.map(({ path }) => path));

@@ -54,12 +54,11 @@ export async function planWorkspace(
   const roots = repository && !isWithin(repository.commonDir, root) ? [root, repository.commonDir] : [root];
   const findings = await scanProject(root, policy, host.stateDir);
   const mask = maskFindings(root, findings);
-  mask.hide(realPathIfPresent(host.stateDir) ?? host.stateDir);
   const hidden = mask.pathsIn(root);
 
   const nested = findings.flatMap(([kind, path]) => (kind === "git" && path ? [joined(root, path)] : []));
   // Even a folder that git would refuse can hold a token.
-  const gitFolders = new Set([root, ...nested].map((workTree) => `${workTree}/.git`));
+  const gitFolders = new Set([root, ...nested].flatMap((workTree) => realPathIfPresent(`${workTree}/.git`) ?? []));
   const repositories: RepositoryAtStart[] = [];
   for (const found of [repository, ...nested.map((workTree) => openRepository(workTree, roots))]) {
     if (!found || !roots.some((staged) => isWithin(found.commonDir, staged))) continue;
@@ -71,7 +70,7 @@ export async function planWorkspace(
     const refs = await readRefs(found, searchPath);
     repositories.push({ ...found, refs, commit: headCommit(refs) });
   }
-  for (const folder of gitFolders) maskGitFolder(folder, mask);
+  for (const folder of gitFolders) if (roots.some((staged) => isWithin(folder, staged))) maskGitFolder(folder, mask);
 
   const warnings: string[] = [];
   if (!repository && existsSync(join(root, ".git"))) {

@@ -22,7 +22,9 @@ export interface MergeContext {
 export async function resolve(change: Change, onHost: Version | undefined, context: MergeContext): Promise<Resolution> {
   const { before, after, baseless, earlier } = change;
   if (isSame(onHost, after)) return { outcome: "clean", version: onHost };
-  if ((!baseless && isSame(onHost, before)) || earlier?.includes(versionId(onHost))) {
+  // An earlier apply may have written `before` with a safer mode.
+  const isAsBefore = isSame(onHost, before) || isSame(onHost, before && withSafeMode(before, undefined, undefined));
+  if ((!baseless && isAsBefore) || earlier?.includes(versionId(onHost))) {
     return { outcome: "clean", version: after && withSafeMode(after, before, onHost) };
   }
   if (!onHost) return { outcome: "conflict", reason: "deleted on the host, changed inside" };

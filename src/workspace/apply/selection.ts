@@ -1,5 +1,5 @@
 import { CordonError } from "../../core/errors.ts";
-import type { Change } from "../changes/change-set.ts";
+import { type Change, isFolderChange } from "../changes/change-set.ts";
 import type { Pending } from "../changes/pending.ts";
 import type { Protection } from "../changes/protection.ts";
 import { isAtOrBelow, isCovered, parentOf } from "../paths.ts";
@@ -19,7 +19,7 @@ export class Selection {
     );
   }
 
-  includes(path: string): boolean {
+  private includes(path: string): boolean {
     return this.named.has("") || isCovered(path, this.named);
   }
 
@@ -27,7 +27,20 @@ export class Selection {
     return this.named.has(path) || isCovered(path, this.protectedFolders);
   }
 
-  takes(change: Change): boolean {
+  /** A folder that is made or removed goes with what it holds, so that none is made for a file that stays behind. */
+  choose(changes: readonly Change[]): Set<Change> {
+    const chosen = new Set<Change>();
+    const holdsChosen = new Map<string, boolean>();
+    for (const change of changes.toReversed()) {
+      const byContents = isFolderChange(change) ? holdsChosen.get(change.path) : undefined;
+      if (byContents ?? this.takes(change)) chosen.add(change);
+      const parent = parentOf(change.path);
+      holdsChosen.set(parent, chosen.has(change) || holdsChosen.get(parent) === true);
+    }
+    return chosen;
+  }
+
+  private takes(change: Change): boolean {
     const { path } = change;
     if (change.protected) return this.consentsToProtected(path);
     return change.ignored ? this.named.has(path) || isCovered(path, this.ignoredFolders) : this.includes(path);
