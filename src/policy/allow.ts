@@ -1,9 +1,10 @@
 import { isIPv4 } from "node:net";
 import type { CordonError } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
-import type { HostRule, ToolSettings } from "../core/policy.ts";
+import type { HostRule, Policy, ToolSettings } from "../core/policy.ts";
 import { isNeverReached, isPrivateIPv4 } from "./addresses.ts";
 import { type DestinationEntry, parseDestination } from "./destination.ts";
+import { refuseIfDenied } from "./network.ts";
 import { npmPreset } from "./npm/preset.ts";
 import { closest, refusal } from "./problems.ts";
 import { noTools } from "./tools.ts";
@@ -92,4 +93,11 @@ function refuseUnreachableAddress(address: string): void {
 
 function neverMatches(host: string, cause: string, remedy: string): CordonError {
   return refusal(`"${host}" can never match: ${cause}.`, remedy);
+}
+
+/** Throws unless `rules`, as `resolveAllowEntry` gave them, may be added to a live run. */
+export function checkAllowedLive(rules: HostRule[], policy: Policy): void {
+  if (policy.profile === "text")
+    throw refusal("The text profile has no network.", "Start a run with the coding profile.");
+  refuseIfDenied(rules, policy.network.deny);
 }

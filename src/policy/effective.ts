@@ -46,6 +46,8 @@ export async function effectivePolicy(
       protect: resolvePatterns(source, "protect"),
     },
     network,
+    rules: [],
+    approvals: { timeout: 300_000 },
   };
   return { policy, tools, notes };
 }
@@ -76,7 +78,11 @@ async function networkOf(
     const { resolveNetwork } = await import("./network.ts");
     return resolveNetwork(source, request, projectRoot, host);
   }
-  return { network: { allow: [], deny: [], hosts: {}, publish: [], presets: [] }, tools: noTools(), notes: [] };
+  return {
+    network: { allow: [], deny: [], hosts: {}, publish: [], presets: [], unlisted: "deny", ca: [], maxSent: {} },
+    tools: noTools(),
+    notes: [],
+  };
 }
 
 function refuseNetwork(source: PolicySource | undefined, request: PolicyRequest): void {
