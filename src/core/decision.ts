@@ -55,6 +55,11 @@ export type Action = ConnectAction | HttpAction | ExecAction | ToolAction | Capa
 export interface JudgeOptions {
   /** The layer's own `ask`, as under `network.unlisted: ask`. A rule that denies still goes first. */
   ask?: Decision;
+  /**
+   * Other ways in which a server may read the action, such as its decoded path. Rules are tried on these too:
+   * a denial of any of them denies, and otherwise an `ask` of any of them asks once, about the action itself.
+   */
+  readings?: Action[];
   /** Aborted when whoever wanted the action has gone, which withdraws its ask. */
   signal?: AbortSignal;
 }

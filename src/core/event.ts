@@ -5,6 +5,17 @@ import type { Policy } from "./policy.ts";
 /** Why a run ended: its command returned, a person stopped it, a limit struck, or Cordon failed. */
 export type EndReason = "exit" | "stopped" | "time" | "memory" | "disk" | "failed";
 
+interface JudgedRequest {
+  scheme: "http" | "https";
+  host: string;
+  port: number;
+  method: string;
+  path: string;
+  /** With `REDACTED` for each value that could be a secret. */
+  query: string;
+  decision: Decision;
+}
+
 export type EventBody =
   | {
       type: "run.start";
@@ -37,18 +48,12 @@ export type EventBody =
     }
   | { type: "approval.request"; id: string; action: Action; decision: Decision; expires: string }
   | { type: "approval.answer"; id: string; answer: "approve" | "deny"; scope: "once" | "run"; by: string }
-  | {
-      type: "http.request";
-      scheme: "http" | "https";
-      host: string;
-      port: number;
-      method: string;
-      path: string;
-      query: string;
-      /** Only where the gateway itself answered. The server's is in `http.response`. */
-      status?: number;
-      decision: Decision;
-    }
+  /** An allowed request, before any of it leaves. */
+  | ({ type: "http.begin" } & JudgedRequest)
+  /** Each judged request, once its outcome is known. `status` is missing if it got no response. */
+  | ({ type: "http.request"; status?: number; error?: string } & JudgedRequest)
+  /** An `http` rule could have matched on this connection, but what it carries from here on is not HTTP. */
+  | { type: "net.undecoded"; host: string; port: number; reason: string }
   | { type: "process.exit"; pid: number; exitCode: number }
   /** What the sandbox was not shown. `paths` is cut short when `count` is large. */
   | { type: "workspace.hide"; paths: string[]; count: number; home: string }

@@ -1,8 +1,10 @@
 import { isIPv4 } from "node:net";
-import type { Decision } from "../core/decision.ts";
+import type { Decision, HttpAction } from "../core/decision.ts";
 import { canonicalHost, hostMatches } from "../core/host.ts";
+import { pathMatches, pathPatternProblem, pathReadings } from "../core/http-path.ts";
 import type { HostRule, NetworkPolicy } from "../core/policy.ts";
 import { type AddressClass, asIPv4, classifyAddress } from "./addresses.ts";
+import { isRestricted } from "./opens-tls.ts";
 
 export const LOCALHOST = "localhost";
 export const LOOPBACK = "127.0.0.1";
@@ -24,6 +26,8 @@ const DESCRIPTIONS: Record<Exclude<AddressClass, "public">, string> = {
   reserved: "a reserved address",
 };
 
+const LONGEST_QUOTED_PATH = 200;
+
 /** What a policy can open. The other classes are never reached. */
 const INTERNAL: readonly AddressClass[] = ["loopback", "private", "own"];
 
@@ -36,8 +40,7 @@ export function denial(rule: string, reason: string, remedy?: string): Decision 
  * asks for, can still refuse one that is allowed here.
  */
 export function decideDestination(policy: NetworkPolicy, hostText: string, port: number): Decision {
-  const canonical = canonicalHost(hostText);
-  const host = canonical === LOOPBACK ? LOCALHOST : canonical;
+  const host = destinationHost(hostText);
   if (host === undefined || !Number.isInteger(port) || port < 1 || port > 65_535) {
     return denial("gateway.destination", "The destination is not a valid host and port.");
   }
@@ -50,8 +53,72 @@ export function decideDestination(policy: NetworkPolicy, hostText: string, port:
   const refusal = refusals.every(Boolean) ? refusals[0] : undefined;
   // An address that no allow entry would open comes first, so that the remedy is one that works.
   if (refusal) return refusal;
-  if (!allowed) return denial("network.unlisted", `${label} is not on the allow list.`, `--allow ${label}`);
-  return allowedBy(allowed, label);
+  if (policy.ceiling && !policy.ceiling.some((rule) => covers(rule, destination))) return aboveCeiling(label);
+  return allowed ? allowedBy(allowed, label) : unlisted(policy, label, `--allow ${label}`);
+}
+
+/** What a request does beyond what its method says. */
+export interface RequestTraits {
+  /** It opens a WebSocket, or has a body under a method that only reads. */
+  sendsData?: boolean;
+  /** It tells the server to act as for another method. */
+  overridesMethod?: boolean;
+}
+
+/** All that the policy alone says about a request, its destination included. */
+export function decideRequest(policy: NetworkPolicy, action: HttpAction, traits: RequestTraits = {}): Decision {
+  const decision = decideDestination(policy, action.host, action.port);
+  const destination = { host: destinationHost(action.host) ?? "", port: action.port };
+  if (decision.effect === "deny" || !restrictsRequests(policy, destination)) return decision;
+  const readings = pathReadings(action.path);
+  if (!readings) return ambiguousPath();
+
+  const methods = traits.sendsData ? [action.method, "POST"] : [action.method];
+  const entryFor = (list: HostRule[]): HostRule | undefined => {
+    const fitting = list.filter(
+      (rule) =>
+        covers(rule, destination) &&
+        (!rule.methods || (!traits.overridesMethod && methods.every((method) => rule.methods?.includes(method)))),
+    );
+    const found = readings.map((path) =>
+      fitting.find((rule) => rule.paths?.some((one) => pathMatches(one, path)) ?? true),
+    );
+    return found.every(Boolean) ? found[0] : undefined;
+  };
+  const { host, port } = destination;
+  const subject = describeRequest(action, destination, traits);
+  if (policy.ceiling && !entryFor(policy.ceiling)) return aboveCeiling(subject);
+  const allowed = entryFor(policy.allow);
+  if (allowed) return allowedBy(allowed, subject);
+
+  const fields = [`host: ${host}`, `port: ${port}`];
+  if (!traits.overridesMethod) fields.push(`methods: [${methods.join(", ")}]`);
+  if (readings.length === 1 && action.path.length <= LONGEST_QUOTED_PATH && !pathPatternProblem(action.path)) {
+    fields.push(`paths: [${JSON.stringify(action.path)}]`);
+  }
+  const remedy = `Add to network.allow: { ${fields.join(", ")} }`;
+  const nearest = policy.allow.find((rule) => covers(rule, destination));
+  if (!nearest || policy.unlisted === "ask") return unlisted(policy, subject, remedy);
+  return denial(nearest.rule, `${subject} is outside the methods and paths that are allowed there.`, remedy);
+}
+
+/** Whether the allow list or the ceiling opens a destination to some requests only. */
+export function restrictsRequests(policy: NetworkPolicy, destination: Destination): boolean {
+  return [policy.allow, policy.ceiling ?? []].some((list) => {
+    const matching = list.filter((rule) => covers(rule, destination));
+    return matching.length > 0 && matching.every(isRestricted);
+  });
+}
+
+export function ambiguousPath(): Decision {
+  const remedy = "Have the client send the path without dot segments, control characters or invalid escapes.";
+  return denial("gateway.path", "Servers could read this path in different ways.", remedy);
+}
+
+/** Canonical, with the loopback address under its name. */
+export function destinationHost(text: string): string | undefined {
+  const canonical = canonicalHost(text);
+  return canonical === LOOPBACK ? LOCALHOST : canonical;
 }
 
 /** Whether any port of a canonical name could be reached. */
@@ -60,11 +127,12 @@ export function decideName(policy: NetworkPolicy, host: string): Decision {
   const allows = policy.allow.filter((rule) => hostMatches(rule.host, host));
   const deniedWholly = denies.find((rule) => rule.ports === "any");
   if (deniedWholly) return deniedBy(deniedWholly, host);
+  if (policy.ceiling && !policy.ceiling.some((rule) => hostMatches(rule.host, host))) return aboveCeiling(host);
   const isOpen = (port: number): boolean => !denies.some((rule) => covers(rule, { host, port }));
   const allowed = allows.find((rule) => rule.ports === "any" || rule.ports.some(isOpen));
   if (allowed) return allowedBy(allowed, host);
   if (allows.length > 0 && denies[0]) return deniedBy(denies[0], host);
-  return denial("network.unlisted", `${host} is not on the allow list.`, `--allow ${host}`);
+  return unlisted(policy, host, `--allow ${host}`);
 }
 
 /** The addresses of a host that needs no lookup. */
@@ -119,4 +187,21 @@ function allowedBy(rule: HostRule, subject: string): Decision {
 
 function deniedBy(rule: HostRule, subject: string): Decision {
   return denial(rule.rule, `${subject} is on the deny list.`, `Remove ${rule.rule} from the policy.`);
+}
+
+function unlisted(policy: NetworkPolicy, subject: string, remedy: string): Decision {
+  const decision = denial("network.unlisted", `${subject} is not on the allow list.`, remedy);
+  return policy.unlisted === "ask" ? { ...decision, effect: "ask" } : decision;
+}
+
+function aboveCeiling(subject: string): Decision {
+  const remedy = "Ask the administrator to add it to network.allow in /etc/cordon/policy.yaml.";
+  return denial("network.ceiling", `${subject} is not on the administrator's allow list.`, remedy);
+}
+
+function describeRequest({ method, path }: HttpAction, { host, port }: Destination, traits: RequestTraits): string {
+  const shown = path.length > LONGEST_QUOTED_PATH ? `${path.slice(0, LONGEST_QUOTED_PATH)}…` : path;
+  const request = `${method} ${shown} on ${host}:${port}`;
+  if (traits.overridesMethod) return `${request}, with a method override,`;
+  return traits.sendsData ? `${request}, with a body or a WebSocket,` : request;
 }

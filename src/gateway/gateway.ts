@@ -3,6 +3,7 @@ import type { Emit } from "../core/event.ts";
 import type { NetworkHandler, OutboundConnection } from "../core/network.ts";
 import type { HostRule, NetworkPolicy } from "../core/policy.ts";
 import { Admission, type AdmissionOptions } from "./admission.ts";
+import type { Authority } from "./authority.ts";
 import { Connection } from "./connection.ts";
 import { type Destination, decideDestination, decideName, denial, LOCALHOST, LOOPBACK } from "./decide.ts";
 import { dnsReply, RCODE, readQuestion } from "./dns.ts";
@@ -16,6 +17,12 @@ export { decideDestination } from "./decide.ts";
 export interface GatewayOptions extends AdmissionOptions {
   policy: NetworkPolicy;
   emit: Emit;
+  /** Whether an `http` rule could match there. Asked at each connection, and again by `setPolicy`. */
+  needsRequests?: (host: string, port: number) => boolean;
+  /** Without it, TLS that would have to be opened is refused. */
+  authority?: () => Promise<Authority>;
+  /** Roots for upstream TLS beside the system's and the policy's, in PEM: see `hostRoots`. */
+  ca?: () => string[];
   limits?: Partial<GatewayLimits>;
 }
 
@@ -41,7 +48,12 @@ export class Gateway implements NetworkHandler {
 
   /** Widens the allow list. Addresses that clients already hold keep their meaning. */
   allow(rules: HostRule[]): void {
-    this.policy = { ...this.policy, allow: [...this.policy.allow, ...rules] };
+    this.setPolicy({ ...this.policy, allow: [...this.policy.allow, ...rules] });
+  }
+
+  /** Replaces the policy. Call it after a change to the rules, too. */
+  setPolicy(policy: NetworkPolicy): void {
+    this.policy = policy;
     this.names.promote((name) => decideName(this.policy, name).effect === "allow");
   }
 

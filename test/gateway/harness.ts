@@ -11,7 +11,7 @@ import type { HostRule, NetworkPolicy } from "../../src/core/policy.ts";
 import { Gateway, type GatewayOptions } from "../../src/gateway/gateway.ts";
 
 export function policyOf(parts: Partial<NetworkPolicy> = {}): NetworkPolicy {
-  return { allow: [], deny: [], hosts: {}, publish: [], presets: [], ...parts };
+  return { allow: [], deny: [], hosts: {}, publish: [], presets: [], unlisted: "deny", ca: [], maxSent: {}, ...parts };
 }
 
 export function allowing(host: string, ports: HostRule["ports"] = "any", more: Partial<HostRule> = {}): HostRule {
