@@ -1,0 +1,79 @@
+import type { Action } from "../../core/decision.ts";
+import { CordonError } from "../../core/errors.ts";
+import type { Rule } from "../../core/policy.ts";
+import { commandsInText } from "../shell/commands.ts";
+import { actionFromFields, parseNetworkAction } from "./action-text.ts";
+import { type Condition, compileCondition } from "./condition.ts";
+import type { Kind, RunFacts } from "./environment.ts";
+import { execActions } from "./exec.ts";
+import { neverHoldsProblem } from "./never.ts";
+import { readingsOf } from "./rule-set.ts";
+import { fieldOf, nodesOf } from "./tree.ts";
+
+export interface Examples {
+  match?: unknown[];
+  pass?: unknown[];
+}
+
+/** Facts that type-check, but that nothing sets. Take one off this list when something does. */
+const UNSET_FACTS: readonly string[] = ["tainted"] satisfies (keyof RunFacts)[];
+
+/** Why a rule must not load: its syntax, its types, its cost, a comparison that never holds, or an example. */
+export function ruleProblem(rule: Rule, examples: Examples = {}): string | undefined {
+  try {
+    const condition = compileCondition(rule.on, rule.when ?? "true");
+    const unset = UNSET_FACTS.find((fact) => nodesOf(condition.tree).some((node) => fieldOf(node, "run") === fact));
+    if (unset) return `Nothing sets run.${unset} in this version of Cordon, so the rule would silently do nothing.`;
+    return neverHoldsProblem(condition) ?? examplesProblem(rule.on, condition, examples);
+  } catch (error) {
+    return explained(error);
+  }
+}
+
+function examplesProblem(kind: Kind, condition: Condition, examples: Examples): string | undefined {
+  for (const list of ["match", "pass"] as const) {
+    for (const [index, example] of (examples[list] ?? []).entries()) {
+      const problem = exampleProblem(kind, condition, example, list === "match");
+      if (problem) return `examples.${list}[${index}], ${JSON.stringify(example)}: ${problem}`;
+    }
+  }
+  return undefined;
+}
+
+function exampleProblem(kind: Kind, condition: Condition, example: unknown, shouldMatch: boolean): string | undefined {
+  try {
+    const results = actionsOf(kind, example)
+      .flatMap(readingsOf)
+      .map((fields) => condition.test(fields, { tainted: false }));
+    const failure = results.find((result) => typeof result !== "boolean");
+    if (failure) return `The condition fails on it: ${failure.error}.`;
+    if (results.includes(true) === shouldMatch) return undefined;
+    return shouldMatch ? "The rule does not match it." : "The rule matches it.";
+  } catch (error) {
+    return explained(error);
+  }
+}
+
+function actionsOf(kind: Kind, example: unknown): Action[] {
+  if (typeof example !== "string") {
+    const action = actionFromFields(example, kind);
+    return action.on === "exec" ? execActions(action.program, [action.program, ...action.args], action.cwd) : [action];
+  }
+  if (kind === "exec") {
+    return commandsInText(example).commands.flatMap((words) => {
+      if (words.some((word) => !word.isKnown)) throw new CordonError("A part of it is known only when it runs.");
+      const argv = words.map((word) => word.text);
+      return execActions(argv[0] ?? "", argv, "/");
+    });
+  }
+  if (kind !== "connect" && kind !== "http") throw new CordonError(`Write a ${kind} action as a map of its fields.`);
+  const action = parseNetworkAction(example);
+  if (kind === "connect") return [{ on: "connect", host: action.host, port: action.port }];
+  if (action.on !== "http") throw new CordonError("Write a request as METHOD URL.");
+  return [action];
+}
+
+function explained(error: unknown): string {
+  if (error instanceof CordonError) return [error.message, error.remedy ?? []].flat().join(" ");
+  throw error;
+}
