@@ -26,6 +26,16 @@ export interface UpstreamProxy {
   url: string;
   /** Hosts, or `*.` patterns, that are dialled directly. */
   except: string[];
+  /** `network.proxy` if the run's policy names it; else a variable, a tool's setting or the administrator's file. */
+  setting?: string;
+}
+
+export interface CaOrigin {
+  /** `network.ca` if the run's policy names it; else a variable, a tool's setting or the administrator's file. */
+  setting: string;
+  path?: string;
+  /** SHA-256 of each certificate. Only a policy's own files are parsed, so only they have these. */
+  fingerprints?: string[];
 }
 
 export interface NetworkPolicy {
@@ -40,6 +50,8 @@ export interface NetworkPolicy {
   unlisted: "deny" | "ask";
   /** More roots for upstream TLS, in PEM. */
   ca: string[];
+  /** Where each of `ca` came from, in the same order. */
+  caOrigins?: CaOrigin[];
   proxy?: UpstreamProxy;
   /** The most bytes that may be sent out. */
   maxSent: { perHost?: number; perRun?: number };
