@@ -13,6 +13,9 @@ interface JudgedRequest {
   path: string;
   /** With `REDACTED` for each value that could be a secret. */
   query: string;
+  /** The request's traits, where it has them. Without these, `learn` and `replay` would judge it differently. */
+  sendsData?: boolean;
+  overridesMethod?: boolean;
   decision: Decision;
 }
 
