@@ -1,5 +1,7 @@
 // The sandbox's pid 1. It owns the mounts, and does what the supervisor's frames ask. When the
 // supervisor goes, it exits, and the kernel ends every container with it.
+#include <sys/mount.h>
+
 #include "child.h"
 #include "container.h"
 #include "network.h"
@@ -9,6 +11,12 @@
 #include "tree.h"
 
 static int scratch;
+
+// A folder cannot be removed while something is mounted on it.
+static void discard(int folder, char **mounts) {
+  for (; *mounts; mounts++) umount2(*mounts, MNT_DETACH | UMOUNT_NOFOLLOW);
+  remove_contents(folder);
+}
 
 // In a child. An absolute path is one inside the sandbox; any other names a folder of the scratch space.
 static void run_file_job(struct frame *frame, int pipe_end) {
@@ -21,7 +29,7 @@ static void run_file_job(struct frame *frame, int pipe_end) {
   if (frame->type == FRAME_EXPORT) export_tree(folder, field_number(frame));
   else if (frame->type == FRAME_IMPORT) import_tree(folder);
   else if (frame->type == FRAME_MEASURE) dprintf(STDOUT_FILENO, "%ju", (uintmax_t)measure_folder(folder));
-  else remove_contents(folder);
+  else discard(folder, field_list(frame));
 }
 
 static void handle_file_job(struct frame *frame) {

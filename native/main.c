@@ -17,6 +17,9 @@
 static void report_to_supervisor(int error, const char *step) {
   errno = error;
   send_failure(0, step);
+  // Leaving first would fail the supervisor's next write, and it would never read why.
+  char ignored[4096];
+  while (read(CONTROL_FD, ignored, sizeof ignored) > 0) continue;
 }
 
 // A script can name /proc/self/exe as its interpreter, and so get a handle on the file that we run
@@ -34,7 +37,12 @@ static _Noreturn void run_sealed_copy(void) {
 
 static struct plan read_plan(void) {
   struct frame frame;
-  if (!receive_frame(&frame) || frame.type != FRAME_PREPARE) _exit(0);
+  for (;;) {
+    if (!receive_frame(&frame)) _exit(0);
+    if (frame.type != FRAME_STAMP) break;
+    handle_stamp(&frame);
+  }
+  if (frame.type != FRAME_PREPARE) _exit(0);
   struct plan plan = {.request = frame.id};
   plan.uid_map = field_text(&frame);
   plan.gid_map = field_text(&frame);

@@ -26,6 +26,9 @@ int make_user_namespace(const char *uid_map, const char *gid_map);
 void enter_namespaces(struct plan *plan);
 void drop_capabilities(void);
 
+// stamps.c
+void handle_stamp(struct frame *frame);
+
 // sources.c
 void open_sources(struct plan *plan, bool privileged);
 

@@ -82,4 +82,13 @@ void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...) {
   send_raw(type, id, payload, used);
 }
 
+void send_bytes(enum frame_type type, uint32_t id, struct bytes field) {
+  uint32_t size = field.size;
+  char *payload = allocate(sizeof size + size + 1);
+  memcpy(payload, &size, sizeof size);
+  memcpy(payload + sizeof size, field.data, size);
+  send_raw(type, id, payload, sizeof size + size + 1);
+  free(payload);
+}
+
 void send_failure(uint32_t id, const char *step) { send_fields(FRAME_FAIL, id, "ns", errno, step); }

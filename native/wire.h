@@ -31,6 +31,7 @@ enum frame_type {
   FRAME_IMPORT,
   FRAME_MEASURE,
   FRAME_DISCARD,
+  FRAME_STAMP,
 };
 
 struct bytes {
@@ -57,5 +58,7 @@ char **field_list(struct frame *frame);
 void send_raw(enum frame_type type, uint32_t id, const void *data, size_t size);
 // One letter of `kinds` for each field: n (unsigned), s (char *), b (struct bytes).
 void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...);
+// A frame with one field, of any size.
+void send_bytes(enum frame_type type, uint32_t id, struct bytes field);
 // Fails one request with errno. The id 0 stands for the whole sandbox.
 void send_failure(uint32_t id, const char *step);

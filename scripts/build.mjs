@@ -30,7 +30,7 @@ async function bundleCommand() {
 async function compileLauncher() {
   const { outputFiles } = await build({
     ...shared,
-    entryPoints: ["src/sandbox/container/launcher.ts"],
+    entryPoints: ["src/sandbox/container/compile.ts"],
     format: "esm",
     write: false,
     define: { "import.meta.dirname": JSON.stringify(join(ROOT, "dist/cli")) },

@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { accessSync, constants, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { errorCode } from "./errors.ts";
 
 /** Replaces a private file so that a reader, or a crash of this process, finds the old content or the new. */
@@ -26,4 +26,13 @@ export function readTextIfPresent(path: string): string | undefined {
 /** Whether `path` is `folder` or lies below it. Both are absolute and normalised. */
 export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
+}
+
+export function isWritable(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
 }

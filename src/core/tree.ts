@@ -48,3 +48,6 @@ export interface StagedFiles {
   /** Runs a program on the staged files, confined, with no network and a time limit. */
   runTool(argv: string[], options: { cwd: string; env?: Record<string, string>; stdin?: Buffer }): ToolRun;
 }
+
+/** For each folder below `root`, in turn: its ctime in milliseconds and its inode number, or two zeros. */
+export type ReadStamps = (root: string, folders: string[]) => Promise<ArrayLike<number>>;

@@ -9,8 +9,9 @@ import { noTools } from "../policy/tools.ts";
 import { formatSize } from "../policy/units.ts";
 import { publicKey } from "../record/writer.ts";
 import { findCgroupParents } from "../sandbox/container/cgroups.ts";
+import { findLauncher } from "../sandbox/container/compile.ts";
 import { startContainerSandbox } from "../sandbox/container/index.ts";
-import { findLauncher } from "../sandbox/container/launcher.ts";
+import { startLauncher } from "../sandbox/container/launcher.ts";
 import { GET_A_CGROUP, KernelLimits } from "../sandbox/container/limits.ts";
 import { PIPES, type Sandbox } from "../sandbox/sandbox.ts";
 import { claimResources, releaseResources } from "./leftovers.ts";
@@ -74,16 +75,24 @@ async function trySandbox(host: HostContext, store: RunStore, project: string): 
   writeFileSync(join(project, "folder/file"), "");
   const id = `doctor-${process.pid}`;
   const limits = new KernelLimits(`cordon-${id}`, {});
+  const launcher = await startLauncher(host);
   claimResources(store, id, limits.folders);
   mkdirSync(store.folderOf(id), { recursive: true });
-  let sandbox: Sandbox | undefined;
   try {
     const stages = [{ name: "project", path: project, writable: true, mask: [] }];
     const scratch = spentScratchOf(store.folderOf(id));
-    sandbox = await startContainerSandbox({ host, project, scratch, stages, mounts: [], tools: noTools(), limits });
+    const sandbox = startContainerSandbox(launcher, {
+      host,
+      project,
+      scratch,
+      stages,
+      mounts: [],
+      tools: noTools(),
+      limits,
+    });
     return [...(await probe(sandbox, project)), ...limitChecks(sandbox)];
   } finally {
-    await sandbox?.stop();
+    await launcher.stop();
     await releaseResources(store, id, limits.folders);
     rmSync(store.folderOf(id), { recursive: true, force: true });
   }

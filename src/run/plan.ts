@@ -4,6 +4,7 @@ import { CordonError } from "../core/errors.ts";
 import { isWithin } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { Policy, ToolSettings } from "../core/policy.ts";
+import type { ReadStamps } from "../core/tree.ts";
 import { loadPolicy, type PolicyRequest } from "../policy/load.ts";
 import { mergeTools } from "../policy/tools.ts";
 import { planWorkspace, type WorkspacePlan } from "../workspace/plan.ts";
@@ -39,14 +40,19 @@ const NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 /** With no network, npm would spend more than a minute on retries before it says so. */
 const OFFLINE_TOOLS: ToolSettings = { env: { npm_config_fetch_retries: "0" }, homeFiles: {} };
 
-export async function planRun(host: HostContext, store: RunStore, request: RunRequest): Promise<RunPlan> {
+export async function planRun(
+  host: HostContext,
+  store: RunStore,
+  request: RunRequest,
+  readStamps: ReadStamps,
+): Promise<RunPlan> {
   const project = findProject(host);
   const loaded = await loadPolicy(request.policy, project.root, host);
   const { policy } = loaded;
   store.prepare(project.root);
   if (request.name !== undefined) checkName(store, request.name);
   const from = earlierRun(store, project, request);
-  const workspace = await planWorkspace(project, policy.workspace, host);
+  const workspace = await planWorkspace(project, policy.workspace, host, readStamps);
   const cwd = realpathSync.native(host.cwd);
   const passed = policy.passEnv.flatMap((name) => (host.env[name] === undefined ? [] : [[name, host.env[name]]]));
   return {

@@ -5,6 +5,7 @@ import { tryLock } from "../core/lock.ts";
 import { pollFor } from "../core/wait.ts";
 import { noTools } from "../policy/tools.ts";
 import { startContainerSandbox } from "../sandbox/container/index.ts";
+import { startLauncher } from "../sandbox/container/launcher.ts";
 import { KernelLimits } from "../sandbox/container/limits.ts";
 import { savedStages } from "../workspace/begin.ts";
 import { exportChanges } from "../workspace/export.ts";
@@ -31,27 +32,25 @@ async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Pro
   const store = new RunStore(host.stateDir);
   const { stages, readOnlyPaths: mounts } = savedStages(folder);
   const limits = new KernelLimits(`cordon-${run.id}`, {});
-  claimResources(store, run.id, limits.folders);
+  const launcher = await startLauncher(host);
   try {
-    const scratch = scratchOf(folder);
-    const sandbox = await startContainerSandbox({
+    claimResources(store, run.id, limits.folders);
+    const options = {
       host,
       project: run.project,
-      scratch,
+      scratch: scratchOf(folder),
       stages,
       mounts,
       tools: noTools(),
       limits,
-    });
-    try {
-      await sandbox.ready;
-      await exportChanges(folder, sandbox.files);
-      retireScratch(folder);
-      await sandbox.discardFiles();
-    } finally {
-      await sandbox.stop();
-    }
+    };
+    const sandbox = startContainerSandbox(launcher, options);
+    await sandbox.ready;
+    await exportChanges(folder, sandbox.files);
+    retireScratch(folder);
+    await sandbox.discardFiles();
   } finally {
+    await launcher.stop();
     await releaseResources(store, run.id, limits.folders);
   }
 }

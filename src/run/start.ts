@@ -8,6 +8,7 @@ import { HOME_TREE, type TreeEntry } from "../core/tree.ts";
 import { withoutSecrets } from "../policy/load.ts";
 import type { RecordWriter } from "../record/writer.ts";
 import { startContainerSandbox } from "../sandbox/container/index.ts";
+import { type Launcher, startLauncher } from "../sandbox/container/launcher.ts";
 import { KernelLimits } from "../sandbox/container/limits.ts";
 import { removeScratch } from "../sandbox/container/scratch.ts";
 import type { Container, Sandbox } from "../sandbox/sandbox.ts";
@@ -42,21 +43,26 @@ export interface RunParts {
 
 /** Starts every layer. If one cannot start, nothing of the run is left. */
 export async function startParts(host: HostContext, request: RunRequest): Promise<RunParts> {
-  const store = new RunStore(host.stateDir);
-  const plan = await planRun(host, store, request);
-  if (plan.from) await (await import("./refresh.ts")).refreshChanges(host, plan.from);
-  const info = store.create({
-    name: request.name,
-    project: plan.project.root,
-    argv: request.argv,
-    startedAt: new Date().toISOString(),
-    from: plan.from?.run.id,
-    supervisor: processIdentity(process.pid) ?? "",
-  });
-  const folder = store.folderOf(info.id);
-  const undo: (() => unknown)[] = [() => rmSync(folder, { recursive: true }), () => removeScratch(scratchOf(folder))];
+  const launcher = await startLauncher(host);
+  const undo: (() => unknown)[] = [launcher.stop];
   try {
-    return await joinLayers({ host, store, info, folder, plan }, undo);
+    const store = new RunStore(host.stateDir);
+    const plan = await planRun(host, store, request, (root, folders) => launcher.init.readStamps(root, folders));
+    if (plan.from) await (await import("./refresh.ts")).refreshChanges(host, plan.from);
+    const info = store.create({
+      name: request.name,
+      project: plan.project.root,
+      argv: request.argv,
+      startedAt: new Date().toISOString(),
+      from: plan.from?.run.id,
+      supervisor: processIdentity(process.pid) ?? "",
+    });
+    const folder = store.folderOf(info.id);
+    undo.push(
+      () => rmSync(folder, { recursive: true }),
+      () => removeScratch(scratchOf(folder)),
+    );
+    return await joinLayers({ host, store, info, folder, plan }, launcher, undo);
   } catch (error) {
     for (const step of undo.reverse())
       await Promise.resolve()
@@ -68,14 +74,14 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
 
 type Basics = Pick<RunParts, "host" | "store" | "info" | "folder" | "plan">;
 
-async function joinLayers(basics: Basics, undo: (() => unknown)[]): Promise<RunParts> {
+async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unknown)[]): Promise<RunParts> {
   const { host, store, info, folder, plan } = basics;
   const { project, policy, workspace } = plan;
   const limits = new KernelLimits(`cordon-${info.id}`, policy.limits);
   const release = (): Promise<void> => releaseResources(store, info.id, limits.folders);
   claimResources(store, info.id, limits.folders);
   undo.push(release);
-  const sandbox = await startContainerSandbox({
+  const sandbox = startContainerSandbox(launcher, {
     host,
     project: project.root,
     scratch: scratchOf(folder),

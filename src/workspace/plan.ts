@@ -3,7 +3,7 @@ import { isAbsolute, join } from "node:path";
 import { isWithin } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { ToolSettings, WorkspacePolicy } from "../core/policy.ts";
-import type { Stage } from "../core/tree.ts";
+import type { ReadStamps, Stage } from "../core/tree.ts";
 import { headCommit, type Refs, readRefs } from "./git/refs.ts";
 import { listAlternates, openRepository, type Repository } from "./git/repository.ts";
 import { userGitSettings } from "./git/user-settings.ts";
@@ -48,11 +48,12 @@ export async function planWorkspace(
   project: Project,
   policy: WorkspacePolicy,
   host: HostContext,
+  readStamps?: ReadStamps,
 ): Promise<WorkspacePlan> {
   const { root, repository } = project;
   const searchPath = searchPathOutside(root, host);
   const roots = repository && !isWithin(repository.commonDir, root) ? [root, repository.commonDir] : [root];
-  const findings = await scanProject(root, policy, host.stateDir);
+  const findings = await scanProject(root, policy, host.stateDir, readStamps);
   const mask = maskFindings(root, findings);
   const hidden = mask.pathsIn(root);
 

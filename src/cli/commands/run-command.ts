@@ -48,6 +48,6 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
   say(...limitLines(outcome), ...(quiet ? [] : summaryLines(parts, outcome, willApply)));
   if (!willApply) return exitCode;
   const { applyRun } = await import("./changes-apply.ts");
-  await applyRun(host, { run: parts.store.find(parts.info.id), folder: parts.folder }, { quiet, report: say });
+  await applyRun(host, { run: parts.store.find(parts.info.id), folder: parts.folder });
   return 0;
 }

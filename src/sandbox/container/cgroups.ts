@@ -1,7 +1,7 @@
-import { accessSync, constants, existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { errorCode } from "../../core/errors.ts";
-import { isWithin, readTextIfPresent } from "../../core/files.ts";
+import { isWithin, isWritable, readTextIfPresent } from "../../core/files.ts";
 
 export type CgroupLimit = "memory" | "processes" | "cpus";
 
@@ -14,15 +14,6 @@ export interface CgroupParent {
 const CONTROLLERS: Record<CgroupLimit, string> = { memory: "memory", processes: "pids", cpus: "cpu" };
 const CPU_PERIOD_US = 100_000;
 const SHORTEST_CPU_QUOTA_US = 1000;
-
-function isWritable(path: string): boolean {
-  try {
-    accessSync(path, constants.W_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
 
 /** Where each limit can be enforced. `membership` is the text of /proc/self/cgroup. */
 export function findCgroupParents(

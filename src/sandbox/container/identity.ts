@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { CordonError } from "../../core/errors.ts";
+import { isWritable } from "../../core/files.ts";
 
 /** Under root the workload is an ordinary user, since tools such as tar act differently as uid 0. */
 const ROOTS_STAND_IN = 1000;
@@ -27,12 +28,25 @@ export interface Identity {
 
 export function sandboxIdentity(userName: string): Identity {
   const [uid = 0, gid = 0] = [process.geteuid?.(), process.getegid?.()];
+  if (isDisguisedRoot(uid)) {
+    throw new CordonError("This user is the host's uid 0 under another number, and a workload never runs as that.", {
+      remedy: "Run Cordon as an ordinary user, or as root outside this user namespace.",
+    });
+  }
   if (uid !== 0) return { name: userName, startedByRoot: false, user: single(uid, uid), group: single(gid, gid) };
   const [user, group] = ["uid_map", "gid_map"].map((map) => spareIds(readFileSync(`/proc/self/${map}`, "utf8")));
   if (user && group) return { name: "sandbox", startedByRoot: true, user, group };
   throw new CordonError("Cordon runs as root in a user namespace that has no other user to run the workload as.", {
     remedy: "Run Cordon as an ordinary user, or give the namespace 65,536 ids.",
   });
+}
+
+/** The kernel's settings belong to the host's root. One that is not mapped shows as nobody, who may not write them. */
+function isDisguisedRoot(uid: number): boolean {
+  const setting = "/proc/sys/kernel/core_pattern";
+  return (
+    uid !== 0 && statSync(setting, { throwIfNoEntry: false })?.uid === uid && (uid !== NOBODY || isWritable(setting))
+  );
 }
 
 function single(inside: number, host: number): IdMapping {

@@ -1,20 +1,14 @@
-import { spawn } from "node:child_process";
-import type { Duplex } from "node:stream";
-import { deferred } from "../../core/deferred.ts";
-import { CordonError } from "../../core/errors.ts";
 import { isWithin } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { ToolSettings } from "../../core/policy.ts";
 import type { Stage } from "../../core/tree.ts";
 import { listField } from "../protocol/frames.ts";
-import { InitClient } from "../protocol/init-client.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { removeCgroups } from "./cgroups.ts";
 import { baseEnvironment } from "./environment.ts";
-import { explainFailure } from "./failures.ts";
 import { planHostView, type RootEntry } from "./host-view/index.ts";
 import { formatMap, sandboxIdentity } from "./identity.ts";
-import { findLauncher } from "./launcher.ts";
+import type { Launcher } from "./launcher.ts";
 import type { KernelLimits } from "./limits.ts";
 import { planRoot } from "./root-plan.ts";
 import { createScratch } from "./scratch.ts";
@@ -35,9 +29,9 @@ export interface ContainerSandboxOptions {
 }
 
 /** Starts a sandbox that shares the host's kernel. It is still being built when this returns: see `ready`. */
-export async function startContainerSandbox(options: ContainerSandboxOptions): Promise<Sandbox> {
+export function startContainerSandbox(launcher: Launcher, options: ContainerSandboxOptions): Sandbox {
   const { host, project, scratch, stages, limits } = options;
-  const launcher = await findLauncher(host);
+  const { init } = launcher;
   const identity = sandboxIdentity(host.user);
   const view = planHostView(host, { project, mounts: options.mounts });
   const home = host.home === "/" ? `/home/${identity.name}` : host.home;
@@ -50,20 +44,6 @@ export async function startContainerSandbox(options: ContainerSandboxOptions): P
   const steps = planRoot({ identity, hostEntries, stages, home, homeFiles: options.tools.homeFiles, generation });
 
   limits.create();
-  // A session of its own keeps the terminal's signals from reaching it.
-  const child = spawn(launcher, [], {
-    stdio: ["ignore", "ignore", "ignore", "pipe"],
-    env: {},
-    cwd: "/",
-    detached: true,
-  });
-  const ended = deferred<void>();
-  child.on("exit", () => ended.resolve());
-  if (child.pid === undefined) {
-    const cause = await new Promise<Error>((resolve) => child.once("error", resolve));
-    throw new CordonError(`Cannot start the launcher: ${cause.message}`, { remedy: "Run npm run build again.", cause });
-  }
-  const init = new InitClient(child.stdio[3] as Duplex, (errno, step) => explainFailure(errno, step, launcher));
   const { user, group } = identity;
   const ready = init.prepare([
     ...[formatMap(user.ranges), formatMap(group.ranges), user.inside, group.inside, scratch],
@@ -86,10 +66,9 @@ export async function startContainerSandbox(options: ContainerSandboxOptions): P
     measureDisk: () => init.measure("."),
     limitsStruck: () => limits.struck(),
     relaxLimits: () => limits.relax(),
-    discardFiles: () => init.discard("."),
+    discardFiles: () => init.discard(".", [home, "/tmp", "/var/tmp"]),
     async stop(): Promise<void> {
-      init.close();
-      await ended.promise;
+      await launcher.stop();
       removeCgroups(limits.folders);
     },
   };

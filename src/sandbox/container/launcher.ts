@@ -1,51 +1,33 @@
-import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { CordonError, errorCode } from "../../core/errors.ts";
+import { spawn } from "node:child_process";
+import type { Duplex } from "node:stream";
+import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import { PACKAGE_ROOT } from "../../core/package-root.ts";
+import { InitClient } from "../protocol/init-client.ts";
+import { findLauncher } from "./compile.ts";
+import { explainFailure } from "./failures.ts";
 
-const SOURCES = join(PACKAGE_ROOT, "native");
-export const BUILT_LAUNCHER: string = join(PACKAGE_ROOT, "dist/native/cordon-init");
-
-const FLAGS = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-fstack-protector-strong", "-fPIE", "-pie"];
-const HARDENING = ["-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2", "-Wl,-z,relro,-z,now", "-s"];
-const GET_A_COMPILER =
-  "Install one, then try again: apt install gcc libc6-dev (Debian, Ubuntu), or dnf install gcc (Fedora). CC names another.";
-
-/** The launcher that the build made, or else one compiled now and kept in the state folder. */
-export async function findLauncher(host: HostContext): Promise<string> {
-  if (existsSync(BUILT_LAUNCHER)) return BUILT_LAUNCHER;
-  const hash = (await import("node:crypto")).createHash("sha256");
-  for (const name of readdirSync(SOURCES).sort()) hash.update(readFileSync(join(SOURCES, name)));
-  const cached = join(host.stateDir, "cache", `cordon-init-${process.arch}-${hash.digest("hex").slice(0, 16)}`);
-  if (!existsSync(cached)) compileLauncher(cached, host.env);
-  return cached;
+/** A launcher that waits for its plan, and then is that sandbox's init. */
+export interface Launcher {
+  init: InitClient;
+  /** Resolves once every process of the sandbox has ended. */
+  stop(): Promise<void>;
 }
 
-/** Returns the compiler's warnings. */
-export function compileLauncher(output: string, env: HostContext["env"]): string {
-  const [compiler = "cc", ...options] = (env.CC?.trim() || "cc").split(/\s+/);
-  const draft = `${output}.${process.pid}.draft`;
-  const sources = readdirSync(SOURCES).filter((name) => name.endsWith(".c"));
-  mkdirSync(dirname(output), { recursive: true });
-  const result = spawnSync(compiler, [...options, ...FLAGS, ...HARDENING, "-o", draft, ...sources], {
-    cwd: SOURCES,
-    env,
-    encoding: "utf8",
-  });
-  if (errorCode(result.error) === "ENOENT") {
-    throw new CordonError(`Cordon needs a C compiler to build its launcher once, and ${compiler} was not found.`, {
-      remedy: GET_A_COMPILER,
-    });
+export async function startLauncher(host: HostContext): Promise<Launcher> {
+  const path = await findLauncher(host);
+  // A session of its own keeps the terminal's signals from reaching it.
+  const child = spawn(path, [], { stdio: ["ignore", "ignore", "ignore", "pipe"], env: {}, cwd: "/", detached: true });
+  if (child.pid === undefined) {
+    const cause = await new Promise<Error>((resolve) => child.once("error", resolve));
+    throw new CordonError(`Cannot start the launcher: ${cause.message}`, { remedy: "Run npm run build again.", cause });
   }
-  if (result.status !== 0) {
-    rmSync(draft, { force: true });
-    const details = (result.error?.message ?? result.stderr).trim().split("\n").slice(0, 8).join("\n");
-    throw new CordonError(`The C compiler (${compiler}) could not build Cordon's launcher:\n${details}`, {
-      remedy: `It needs a working compiler, with the C library's and the kernel's headers. ${GET_A_COMPILER}`,
-    });
-  }
-  renameSync(draft, output);
-  return result.stderr;
+  const ended = new Promise((resolve) => child.on("exit", resolve));
+  const init = new InitClient(child.stdio[3] as Duplex, (errno, step) => explainFailure(errno, step, path));
+  return {
+    init,
+    async stop(): Promise<void> {
+      init.close();
+      await ended;
+    },
+  };
 }

@@ -26,6 +26,7 @@ export const Frame = {
   import: 41,
   measure: 42,
   discard: 43,
+  stamp: 44,
 
   /** Only on a run's control socket. */
   control: 64,

@@ -1,17 +1,20 @@
 import type { Duplex } from "node:stream";
 import { deferred } from "../../core/deferred.ts";
 import { CordonError } from "../../core/errors.ts";
+import { pathToBytes } from "../../core/path-bytes.ts";
 import type { TreeEntry } from "../../core/tree.ts";
 import type { Container, ContainerOptions } from "../sandbox.ts";
 import { Channel } from "./channel.ts";
 import type { ChannelStream } from "./channel-stream.ts";
-import { type Field, type FieldReader, Frame } from "./frames.ts";
+import { type Field, type FieldReader, Frame, listField } from "./frames.ts";
 import { RemoteContainer } from "./remote-container.ts";
 import { readExitStatus } from "./remote-process.ts";
 import { decodeTree, encodeTree } from "./tree-stream.ts";
 
 /** What an export may send beyond the bytes on disk, which holes and hard links would multiply without end. */
 const EXPORT_SLACK = 4 * 1024 ** 3;
+
+const STAMPS_IN_A_FRAME = 4000;
 
 interface FileJob {
   stream: ChannelStream;
@@ -31,6 +34,17 @@ export class InitClient {
         if (type === Frame.connection) this.accept(id, fields);
       },
     });
+  }
+
+  /** Only before `prepare`. */
+  async readStamps(root: string, folders: string[]): Promise<Float64Array> {
+    const answers: Promise<Buffer>[] = [];
+    for (let first = 0; first < folders.length; first += STAMPS_IN_A_FRAME) {
+      const some = folders.slice(first, first + STAMPS_IN_A_FRAME);
+      const answer = this.channel.request(Frame.stamp, [root, some.length, pathToBytes(some.join("\0"))]);
+      answers.push(answer.then((fields) => fields.bytes()));
+    }
+    return new Float64Array(new Uint8Array(Buffer.concat(await Promise.all(answers))).buffer);
   }
 
   async prepare(plan: Field[]): Promise<void> {
@@ -72,8 +86,9 @@ export class InitClient {
     return Number(digits);
   }
 
-  async discard(where: string): Promise<void> {
-    await this.startJob(Frame.discard, where).done;
+  /** `mounts` are the paths inside that show parts of it. */
+  async discard(where: string, mounts: string[]): Promise<void> {
+    await this.startJob(Frame.discard, where, ...listField(mounts)).done;
   }
 
   /** Init exits when its channel closes. */

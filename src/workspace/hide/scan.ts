@@ -1,5 +1,6 @@
 import { lstatSync } from "node:fs";
 import type { WorkspacePolicy } from "../../core/policy.ts";
+import type { ReadStamps } from "../../core/tree.ts";
 import { VERSION } from "../../core/version.ts";
 import { Cache } from "../cache.ts";
 import { isCovered, onDisk, parentOf } from "../paths.ts";
@@ -7,7 +8,8 @@ import type { Finding } from "./listing.ts";
 
 /** The stamp of a folder that must be listed again whatever its times say. */
 const UNSETTLED = -1;
-const NO_THROW = { throwIfNoEntry: false };
+/** Below this, asking another process takes longer than looking. */
+const MANY_FOLDERS = 50;
 
 interface Scan {
   folders: string[];
@@ -18,10 +20,19 @@ interface Scan {
 }
 
 /** Finds what to hide. A folder that has not changed since the last scan costs one `lstat`. */
-export async function scanProject(root: string, policy: WorkspacePolicy, stateDir: string): Promise<Finding[]> {
+export async function scanProject(
+  root: string,
+  policy: WorkspacePolicy,
+  stateDir: string,
+  readStamps?: ReadStamps,
+): Promise<Finding[]> {
   const cache = new Cache<Scan>(stateDir, "folders", root, [VERSION, policy.hide, policy.show]);
   let scan = cache.read() ?? { folders: [""], stamps: [UNSETTLED, 0], findings: [] };
-  const changed = changedFolders(root, scan);
+  const now =
+    readStamps && scan.folders.length >= MANY_FOLDERS
+      ? await readStamps(root, scan.folders)
+      : scan.folders.flatMap((folder) => currentStamp(root, folder));
+  const changed = changedFolders(scan, now);
   if (changed.length > 0) {
     scan = await rescan(root, policy, scan, changed);
     cache.write(scan);
@@ -29,19 +40,20 @@ export async function scanProject(root: string, policy: WorkspacePolicy, stateDi
   return scan.findings.flatMap(([, findings]) => findings);
 }
 
-function changedFolders(root: string, { folders, stamps }: Scan): string[] {
-  const changed: string[] = [];
-  for (let index = 0; index < folders.length; index++) {
-    const folder = folders[index] ?? "";
-    try {
-      const stats = lstatSync(onDisk(root, folder), NO_THROW);
-      if (stats?.ctimeMs === stamps[2 * index] && stats?.ino === stamps[2 * index + 1]) continue;
-    } catch {
-      // The new listing decides what becomes of it.
-    }
-    changed.push(folder);
+function changedFolders({ folders, stamps }: Scan, now: ArrayLike<number>): string[] {
+  return folders.filter(
+    (_, index) => now[2 * index] !== stamps[2 * index] || now[2 * index + 1] !== stamps[2 * index + 1],
+  );
+}
+
+function currentStamp(root: string, folder: string): [ctimeMs: number, ino: number] {
+  try {
+    const { ctimeMs, ino } = lstatSync(onDisk(root, folder));
+    return [ctimeMs, ino];
+  } catch {
+    // The new listing decides what becomes of it.
+    return [0, 0];
   }
-  return changed;
 }
 
 async function rescan(root: string, policy: WorkspacePolicy, old: Scan, changed: string[]): Promise<Scan> {
@@ -70,12 +82,8 @@ async function rescan(root: string, policy: WorkspacePolicy, old: Scan, changed:
 }
 
 function stampOf(root: string, folder: string): number[] {
-  try {
-    const { ctimeMs, ino } = lstatSync(onDisk(root, folder));
-    // File times move in ticks, so a second change within the same tick would leave no trace.
-    const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20;
-    return [Date.now() - ctimeMs > tickMs ? ctimeMs : UNSETTLED, ino];
-  } catch {
-    return [UNSETTLED, 0];
-  }
+  const [ctimeMs, ino] = currentStamp(root, folder);
+  // File times move in ticks, so a second change within the same tick would leave no trace.
+  const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20;
+  return [ctimeMs > 0 && Date.now() - ctimeMs > tickMs ? ctimeMs : UNSETTLED, ino];
 }
