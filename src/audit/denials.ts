@@ -1,16 +1,21 @@
-import type { Decision } from "../core/decision.ts";
+import type { Action, Decision } from "../core/decision.ts";
 import type { EventBody } from "../core/event.ts";
+import { describeAction, judgedIn } from "./actions.ts";
 
 export interface Denial {
-  /** `host:443`; a bare host for a name that was only looked up; `memory limit` for a limit. */
+  /** `host:443`, a request or a command; a bare host for a name that was only looked up; `memory limit` for a limit. */
   subject: string;
   count: number;
   /** The first decision of this subject and rule. */
   decision: Decision;
+  /** What it was about, unless that is very large. */
+  action?: Action;
 }
 
 /** A workload can ask for any number of names. Denials past this many are counted in one row. */
 export const MAX_DENIALS = 1000;
+
+const MAX_KEPT_ACTION_LENGTH = 4096;
 
 interface Row extends Denial {
   host?: string;
@@ -23,8 +28,8 @@ export class DenialTally {
   private overflow: Denial | undefined;
 
   add(event: EventBody): void {
-    if (!("decision" in event) || event.decision.effect !== "deny") return;
-    const row = rowOf(event);
+    if (!("decision" in event) || event.decision?.effect !== "deny") return;
+    const row = rowOf(event, event.decision);
     const key = `${row.subject}\n${row.decision.rule}`;
     const known = this.rows.get(key);
     if (known) known.count++;
@@ -40,28 +45,32 @@ export class DenialTally {
     const dialled = new Set(rows.filter((row) => !row.isLookup).map((row) => row.host));
     return [...rows.filter((row) => !(row.isLookup && dialled.has(row.host))), this.overflow ?? []]
       .flat()
-      .map(({ subject, count, decision }) => ({ subject, count, decision }));
+      .map(({ subject, count, decision, action }) => ({ subject, count, decision, ...(action && { action }) }));
   }
 }
 
-function rowOf(event: Extract<EventBody, { decision: Decision }>): Row {
-  const { decision } = event;
+function rowOf(event: EventBody, decision: Decision): Row {
+  const { action } = judgedIn(event) ?? {};
+  if (action) {
+    const row: Row = { subject: describeAction(action), count: 1, decision };
+    if (action.on === "connect") row.host = action.host;
+    if (JSON.stringify(action).length <= MAX_KEPT_ACTION_LENGTH) row.action = action;
+    return row;
+  }
   switch (event.type) {
     case "net.dns":
       return { subject: event.host, count: 1, decision, host: event.host, isLookup: true };
-    case "net.connect":
-      return { subject: `${event.host}:${event.port}`, count: 1, decision, host: event.host };
     case "run.limit":
       return { subject: `${event.limit} limit`, count: 1, decision };
     default:
       // A record can hold event types that were added later.
-      return { subject: (event as EventBody).type, count: 1, decision };
+      return { subject: event.type, count: 1, decision };
   }
 }
 
 function overflowRow({ layer }: Decision): Denial {
   const reason = `Only the first ${MAX_DENIALS} different denials are listed.`;
-  const remedy = "See them all with: cordon log --type net";
+  const remedy = "See them all with: cordon log";
   return {
     subject: "other destinations",
     count: 1,

@@ -1,5 +1,6 @@
 import type { EventBody, RecordedEvent } from "../core/event.ts";
 import { counted, listed, shellWord } from "../core/text.ts";
+import { describeAction } from "./actions.ts";
 
 const MAX_DETAIL_LENGTH = 500;
 const COMMON_FIELDS = new Set(["version", "seq", "time", "type", "witness", "prev", "key", "signature", "decision"]);
@@ -14,7 +15,7 @@ export function typeMatches(wanted: string, type: string): boolean {
 export function describeEvent(event: RecordedEvent): string {
   const detail = detailOrFields(event);
   const shown = detail.length > MAX_DETAIL_LENGTH ? `${detail.slice(0, MAX_DETAIL_LENGTH)}…` : detail;
-  const decision = "decision" in event ? `  ${event.decision.effect} (${event.decision.rule})` : "";
+  const decision = "decision" in event && event.decision ? `  ${event.decision.effect} (${event.decision.rule})` : "";
   return `${String(event.seq).padStart(5)}  ${event.time}  ${event.type.padEnd(15)}  ${shown}${decision}`.trimEnd();
 }
 
@@ -50,6 +51,22 @@ function detailOf(event: EventBody): string | undefined {
       return `${event.host}:${event.port}`;
     case "net.close":
       return `${event.host}:${event.port}  ${event.bytesSent} bytes out, ${event.bytesReceived} in${event.error ? `, ${event.error}` : ""}`;
+    case "net.undecoded":
+      return `${event.host}:${event.port}  ${event.reason}`;
+    case "http.begin":
+      return describeAction({ ...event, on: "http" });
+    case "http.request":
+      return `${describeAction({ ...event, on: "http" })}  ${[event.status, event.error].filter(Boolean).join(", ") || "no response"}`;
+    case "approval.request":
+      return `${event.id}: ${describeAction(event.action)}, until ${event.expires}`;
+    case "approval.answer":
+      return `${event.id}: ${event.answer}${event.scope === "run" ? " for the run" : ""}, by ${event.by}`;
+    case "policy.allow":
+      return `${event.entry}, by ${event.user}`;
+    case "policy.reload":
+      return `${counted(event.policy.rules.length, "rule")}, by ${event.user}`;
+    case "sensor.lost":
+      return `${counted(event.count, "event")} of ${event.source}`;
     default:
       return undefined;
   }

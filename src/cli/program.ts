@@ -8,6 +8,7 @@ import { RunStore } from "../run/store.ts";
 import { recoverApplies } from "../workspace/recover.ts";
 import type { Register } from "./command.ts";
 import { registerChangeCommands } from "./commands/changes.ts";
+import { registerCheckCommands } from "./commands/check.ts";
 import { registerLiveCommands } from "./commands/live.ts";
 import { registerPolicyCommands } from "./commands/policy.ts";
 import { registerRecordCommands } from "./commands/record.ts";
@@ -22,6 +23,7 @@ const OTHER_COMMANDS: Register[] = [
   registerRecordCommands,
   registerRunsCommands,
   registerPolicyCommands,
+  registerCheckCommands,
 ];
 
 /** Runs the command line and sets `process.exitCode`. */

@@ -46,7 +46,7 @@ export async function why(
 }
 
 /** A damaged line is passed over, so that the rest stays readable, and makes the command fail. */
-async function* eventsOf({ run, folder }: SelectedRun, isGrowing?: () => boolean): AsyncGenerator<StoredEvent> {
+export async function* eventsOf({ run, folder }: SelectedRun, isGrowing?: () => boolean): AsyncGenerator<StoredEvent> {
   let damaged = 0;
   let first = 0;
   for await (const line of readLines(join(folder, RECORD_FILE), isGrowing)) {
@@ -60,7 +60,7 @@ async function* eventsOf({ run, folder }: SelectedRun, isGrowing?: () => boolean
   process.exitCode = 1;
 }
 
-function stateOf(host: HostContext, { run }: SelectedRun): RunState {
+export function stateOf(host: HostContext, { run }: SelectedRun): RunState {
   // Read again once the supervisor is gone: it may have ended the run in good order just now.
   const state = runState(run);
   if (state === "finished") return state;

@@ -1,0 +1,80 @@
+import { describeAction } from "../../audit/actions.ts";
+import type { Decision } from "../../core/decision.ts";
+import { CordonError, errorMessage } from "../../core/errors.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import { counted } from "../../core/text.ts";
+import { loadPolicy } from "../../policy/load.ts";
+import { actionFromFields, parseNetworkAction } from "../../policy/rules/action-text.ts";
+import { strictest } from "../../policy/rules/index.ts";
+import { commandsInArgv, commandsInText } from "../../policy/shell/commands.ts";
+import { type Checked, Checker } from "../../run/check.ts";
+import { findProject } from "../../workspace/project.ts";
+import { print, printJson, say } from "../output.ts";
+
+export interface CheckOptions {
+  policy?: string;
+  profile?: string;
+  allow?: string[];
+  json?: boolean;
+}
+
+/** All the operands, and those of them that came after `--`. */
+interface Operands {
+  words: string[];
+  command?: string[];
+}
+
+const EXIT_CODES: Record<Decision["effect"], number> = { allow: 0, deny: 1, ask: 2 };
+const NO_PROGRAM: Decision = { effect: "allow", layer: "policy", rule: "rules", reason: "It starts no program." };
+
+export async function check(host: HostContext, operands: Operands, options: CheckOptions): Promise<void> {
+  const { policy: file, profile, allow, json } = options;
+  const {
+    policy,
+    source,
+    upstreamNotes = [],
+  } = await loadPolicy({ file, profile, allow }, findProject(host).root, host);
+  if (operands.words.length === 0 && !operands.command) {
+    if (json) printJson({ valid: true, source: source ?? null, rules: policy.rules.length });
+    else
+      print(source ? `${source} is valid, with ${counted(policy.rules.length, "rule")}.` : "There is no policy file.");
+    return say(...upstreamNotes);
+  }
+  const steps = judge(new Checker(policy), operands, host.cwd);
+  // Of several steps that pass, the last says most: a request, rather than its connection.
+  const decisions = steps.map((step) => step.decision);
+  const decision = strictest(decisions.filter(({ effect }) => effect !== "allow")) ?? decisions.at(-1) ?? NO_PROGRAM;
+  process.exitCode = EXIT_CODES[decision.effect];
+  if (json) printJson({ ...decision, steps });
+  else print(...(steps.length > 0 ? steps.flatMap(stepLines) : [`allow  ${decision.reason}`]));
+}
+
+function judge(checker: Checker, { words, command }: Operands, cwd: string): Checked[] {
+  if (!command) {
+    const text = words.join(" ");
+    if (text.startsWith("{")) return checker.check(actionFromFields(parseJson(text)));
+    if (/:/.test(text)) return checker.check(parseNetworkAction(text));
+  }
+  const [first = "", ...rest] = command ?? [];
+  if (words.length !== command?.length || (rest.length === 0 && first.trim() === "")) {
+    throw new CordonError("This is not one action.", {
+      remedy: "Write HOST:PORT, METHOD URL, or -- and then a command.",
+    });
+  }
+  return checker.checkCommands(rest.length === 0 ? commandsInText(first) : commandsInArgv(words), cwd);
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    const remedy = 'Write its fields, as in {"on": "tool", "tool": "write_file"}.';
+    throw new CordonError(`The action is not valid JSON: ${errorMessage(cause)}`, { remedy, cause });
+  }
+}
+
+function stepLines({ action, decision: { effect, rule, reason, remedy } }: Checked): string[] {
+  const head = `${effect.padEnd(5)}  ${describeAction(action)}`;
+  if (effect === "allow") return [rule === NO_PROGRAM.rule ? head : `${head}  (${rule})`];
+  return [head, `  rule:   ${rule}`, `  reason: ${reason}`, ...(remedy ? [`  remedy: ${remedy}`] : [])];
+}

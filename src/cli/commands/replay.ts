@@ -1,0 +1,28 @@
+import { type Replay, replayLines, replayRun } from "../../audit/replay.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import { printable } from "../../core/text.ts";
+import { loadPolicy } from "../../policy/load.ts";
+import { Checker } from "../../run/check.ts";
+import { selectRun } from "../../run/select.ts";
+import { safeJson } from "../output.ts";
+import type { CheckOptions } from "./check-action.ts";
+import { Listing } from "./record-output.ts";
+import { eventsOf, stateOf } from "./record-read.ts";
+
+export interface ReplayOptions extends CheckOptions {
+  policy: string;
+}
+
+export async function replay(host: HostContext, references: string[], options: ReplayOptions): Promise<void> {
+  const { policy: file, profile, allow, json } = options;
+  const results: (Replay & { id: string })[] = [];
+  for (const selected of (references.length > 0 ? references : [undefined]).map((name) => selectRun(host, name))) {
+    // Presets and mounts are read against the project, so each run gets the policy as it would have got it.
+    const { policy } = await loadPolicy({ file, profile, allow }, selected.run.project, host);
+    const result = await replayRun(eventsOf(selected), policy, new Checker(policy));
+    if (stateOf(host, selected) !== "finished") result.unknown.push("The run has no end yet, or its record was cut.");
+    results.push({ id: selected.run.id, ...result });
+  }
+  const lines = results.flatMap((result) => replayLines(result.id, result));
+  await new Listing().write(json ? safeJson(results, 2) : lines.map(printable).join("\n"));
+}

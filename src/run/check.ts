@@ -1,0 +1,122 @@
+import type { Action, Decision, ExecAction, HttpAction } from "../core/decision.ts";
+import { pathReadings } from "../core/http-path.ts";
+import type { NetworkPolicy, Policy } from "../core/policy.ts";
+import {
+  ambiguousPath,
+  type Destination,
+  decideDestination,
+  decideName,
+  decideRequest,
+  fixedAddresses,
+  type RequestTraits,
+  refuseAddress,
+  restrictsRequests,
+} from "../gateway/decide.ts";
+import { execActions } from "../policy/rules/exec.ts";
+import { compileRules, type RuleSet, type RunFacts, strictest } from "../policy/rules/index.ts";
+import type { CommandLine } from "../policy/shell/commands.ts";
+import type { Word } from "../policy/shell/words.ts";
+
+export interface Checked {
+  action: Action;
+  decision: Decision;
+}
+
+const FRESH_RUN: RunFacts = { tainted: false };
+const NO_RULE: Decision = { effect: "allow", layer: "policy", rule: "rules", reason: "No rule matches." };
+
+/** Puts a policy's grants and rules together as a run does, with nothing dialled, run or asked. */
+export class Checker {
+  private readonly network: NetworkPolicy;
+  private readonly rules: RuleSet;
+
+  constructor(policy: Policy) {
+    this.network = policy.network;
+    this.rules = compileRules(policy.rules);
+  }
+
+  /** Each step of an action. A request needs its connection first. */
+  check(action: Action): Checked[] {
+    if (action.on === "exec") return [this.checkArgv(action.program, [action.program, ...action.args], action.cwd)];
+    if (action.on !== "http") return [{ action, decision: this.decide(action) }];
+    const connection = this.check({ on: "connect", host: action.host, port: action.port });
+    return connection[0]?.decision.effect === "deny"
+      ? connection
+      : [...connection, { action, decision: this.decide(action) }];
+  }
+
+  checkCommands({ commands, changesFolder }: CommandLine, cwd: string): Checked[] {
+    return commands.map((words) => {
+      const argv = words.map((word) => word.text);
+      const checked = this.checkArgv(argv[0] ?? "", argv, cwd);
+      if (checked.decision.effect !== "allow") return checked;
+      return { ...checked, decision: this.doubt(words, cwd, changesFolder) ?? checked.decision };
+    });
+  }
+
+  /** One step alone. */
+  decide(action: Action, traits?: RequestTraits): Decision {
+    if (action.on === "http") return this.decideHttp(action, traits);
+    if (action.on !== "connect") return this.rules.decide(action, FRESH_RUN) ?? NO_RULE;
+    return this.narrowed(decideDestination(this.network, action.host, action.port), [action]);
+  }
+
+  decideName(host: string): Decision {
+    return decideName(this.network, host);
+  }
+
+  /** The refusal that follows if a lookup gives this address. A name with a fixed address is not looked up. */
+  refuseAddress(destination: Destination, address: string): Decision | undefined {
+    return fixedAddresses(this.network, destination.host)
+      ? undefined
+      : refuseAddress(this.network, destination, address);
+  }
+
+  /** Whether the gateway would look at the requests to this destination. */
+  seesRequests(destination: Destination): boolean {
+    return restrictsRequests(this.network, destination) || this.rules.needsRequests(destination.host, destination.port);
+  }
+
+  private decideHttp(action: HttpAction, traits?: RequestTraits): Decision {
+    const grant = decideRequest(this.network, action, traits);
+    if (grant.effect === "deny" || !this.seesRequests(action)) return grant;
+    const readings = pathReadings(action.path)?.map((path) => ({ ...action, path }));
+    return readings ? this.narrowed(grant, readings) : ambiguousPath();
+  }
+
+  private narrowed(grant: Decision, readings: Action[]): Decision {
+    if (grant.effect === "deny") return grant;
+    return strictest([...readings.map((action) => this.rules.decide(action, FRESH_RUN)), grant]) ?? grant;
+  }
+
+  private checkArgv(path: string, argv: string[], cwd: string): Checked {
+    const actions = execActions(path, argv, cwd);
+    const action: ExecAction = actions[0] ?? { on: "exec", program: path, args: argv.slice(1), cwd };
+    return { action, decision: this.narrowed(NO_RULE, actions) };
+  }
+
+  /** An ask, if a rule could match once the parts that only a run can know are filled in. */
+  private doubt(words: Word[], cwd: string, changesFolder: boolean): Decision | undefined {
+    if (!this.rules.concerns("exec")) return undefined;
+    const firstUnknown = words.findIndex((word) => !word.isKnown);
+    const argv = words.slice(0, firstUnknown < 0 ? undefined : firstUnknown).map((word) => word.text);
+    const [path] = argv;
+    if (path === undefined)
+      return unknowable("The program is known only when this runs, so any exec rule could match.");
+
+    // An interpreter would take this for its script. No real name holds a NUL.
+    const STAND_IN = "\0";
+    const actions = execActions(path, firstUnknown < 0 ? argv : [...argv, STAND_IN, STAND_IN], cwd);
+    if (actions.some((action) => action.program === STAND_IN)) {
+      return unknowable("The script is known only when this runs, so any exec rule could match.");
+    }
+    const fields = [...(firstUnknown < 0 ? [] : ["args", "argv"]), ...(changesFolder ? ["cwd"] : [])];
+    const rule = actions.map((action) => this.rules.dependentRule(action, fields)).find(Boolean);
+    const part = firstUnknown < 0 ? "The working folder" : "An argument";
+    return rule && unknowable(`${part} is known only when this runs, and the rule ${rule.name} could match.`);
+  }
+}
+
+function unknowable(reason: string): Decision {
+  return { effect: "ask", layer: "policy", rule: "check.unknown", reason, remedy: "Check the command as it will run." };
+}
