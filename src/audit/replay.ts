@@ -65,6 +65,7 @@ class RunReplay {
   private decisions = 0;
   private changed = 0;
   private lost = 0;
+  private cutPaths = 0;
   private hasRedactedQuery = false;
   private hadExecRules = false;
   /** Names that were looked up and never dialled map to their decision, and the others to undefined. */
@@ -83,9 +84,13 @@ class RunReplay {
     if (event.type === "net.dns" && !this.lookups.has(event.host)) this.lookups.set(event.host, event.decision);
     const judged = judgedIn(event);
     if (!judged) return;
-    const after = this.decideAgain(event, judged);
-    this.compare(describeAction(judged.action), judged.decision, after);
     const { action } = judged;
+    if (action.on === "http" && action.path.endsWith("…")) {
+      this.cutPaths++;
+      return;
+    }
+    const after = this.decideAgain(event, judged);
+    this.compare(describeAction(action), judged.decision, after);
     if (action.on === "connect") {
       this.lookups.set(action.host, undefined);
       const label = describeAction(action);
@@ -93,7 +98,7 @@ class RunReplay {
       if (isWatched && !this.watched.has(label)) this.watched.set(label, false);
     } else if (action.on === "http") {
       this.watched.set(`${action.host}:${action.port}`, true);
-      this.hasRedactedQuery ||= action.query.includes("REDACTED");
+      this.hasRedactedQuery ||= /REDACTED|…$/.test(action.query);
     }
   }
 
@@ -134,7 +139,7 @@ class RunReplay {
     const { rules, network } = this.policy;
     const closed = [...this.watched].flatMap(([label, isSeen]) => (isSeen ? [] : [label]));
     const execGap = this.hadExecRules
-      ? "The record holds the programs that a rule matched. Others that the new exec rules match may be missing."
+      ? "Only recorded programs are replayed. One that none of the run's own rules matched may be missing."
       : "The run had no exec rule at its start, so the programs that it started were not judged or recorded.";
     const sentences = [
       closed.length > 0 &&
@@ -142,8 +147,9 @@ class RunReplay {
       rules.some(({ on }) => on === "exec") && execGap,
       this.hasRedactedQuery &&
         rules.some(({ when }) => when?.includes("query")) &&
-        "A rule reads the query, and the record has REDACTED in place of some of its values.",
+        "A rule reads the query, and the record leaves out some of its values.",
       Object.values(network.maxSent).some(Boolean) && "The limits on bytes sent are not replayed.",
+      this.cutPaths > 0 && `The record holds only the start of the path of ${counted(this.cutPaths, "request")}.`,
       this.lost > 0 && `The record leaves out ${counted(this.lost, "event")}.`,
     ];
     return sentences.filter((sentence) => typeof sentence === "string");

@@ -8,5 +8,5 @@ export interface RequestTraits {
 
 export function traitsIn(event: EventBody): RequestTraits {
   if (event.type !== "http.begin" && event.type !== "http.request") return {};
-  return { sendsData: event.sendsData, overridesMethod: event.overridesMethod };
+  return { ...(event.sendsData && { sendsData: true }), ...(event.overridesMethod && { overridesMethod: true }) };
 }

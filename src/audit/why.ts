@@ -2,7 +2,7 @@ import type { EventBody } from "../core/event.ts";
 import type { Rule } from "../core/policy.ts";
 import { counted } from "../core/text.ts";
 import { type Denial, DenialTally } from "./denials.ts";
-import { exemptionLine } from "./exemption.ts";
+import { exemptionLine, type ReadExec } from "./exemption.ts";
 
 const MAX_LISTED_PATHS = 20;
 const SHOW_REMEDY = "Add its path to workspace.show in the policy.";
@@ -23,7 +23,7 @@ export interface Explanation {
   lost: number;
 }
 
-export async function explain(events: AsyncIterable<EventBody>): Promise<Explanation> {
+export async function explain(events: AsyncIterable<EventBody>, readExec: ReadExec): Promise<Explanation> {
   const tally = new DenialTally();
   let hidden: Explanation["hidden"];
   let lost = 0;
@@ -38,13 +38,13 @@ export async function explain(events: AsyncIterable<EventBody>): Promise<Explana
       hidden = { paths: event.paths, count: event.count, home: event.home };
     }
   }
-  return { denials: tally.list().map((denial) => withRule(denial, rules)), hidden, lost };
+  return { denials: tally.list().map((denial) => withRule(denial, rules, readExec)), hidden, lost };
 }
 
-function withRule(denial: Denial, rules: Map<string, Rule>): ExplainedDenial {
+function withRule(denial: Denial, rules: Map<string, Rule>, readExec: ReadExec): ExplainedDenial {
   const { decision, action } = denial;
   const rule = decision.layer === "policy" || decision.layer === "approval" ? rules.get(decision.rule) : undefined;
-  return rule ? { ...denial, origin: rule.origin, exemption: action && exemptionLine(rule, action) } : denial;
+  return rule ? { ...denial, origin: rule.origin, exemption: action && exemptionLine(rule, action, readExec) } : denial;
 }
 
 /** The explanation for a person. It can hold hostile text, which the caller escapes. */

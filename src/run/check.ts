@@ -12,7 +12,8 @@ import {
   refuseAddress,
   restrictsRequests,
 } from "../gateway/decide.ts";
-import { execActions } from "../policy/rules/exec.ts";
+import { screenRequest } from "../gateway/opened/screen-request.ts";
+import { execActions, readingsOfExec } from "../policy/rules/exec.ts";
 import { compileRules, type RuleSet, type RunFacts, strictest } from "../policy/rules/index.ts";
 import type { CommandLine } from "../policy/shell/commands.ts";
 import type { Word } from "../policy/shell/words.ts";
@@ -37,7 +38,6 @@ export class Checker {
 
   /** Each step of an action. A request needs its connection first. */
   check(action: Action): Checked[] {
-    if (action.on === "exec") return [this.checkArgv(action.program, [action.program, ...action.args], action.cwd)];
     if (action.on !== "http") return [{ action, decision: this.decide(action) }];
     const connection = this.check({ on: "connect", host: action.host, port: action.port });
     return connection[0]?.decision.effect === "deny"
@@ -57,6 +57,7 @@ export class Checker {
   /** One step alone. */
   decide(action: Action, traits?: RequestTraits): Decision {
     if (action.on === "http") return this.decideHttp(action, traits);
+    if (action.on === "exec") return this.narrowed(NO_RULE, readingsOfExec(action));
     if (action.on !== "connect") return this.rules.decide(action, FRESH_RUN) ?? NO_RULE;
     return this.narrowed(decideDestination(this.network, action.host, action.port), [action]);
   }
@@ -77,11 +78,30 @@ export class Checker {
     return restrictsRequests(this.network, destination) || this.rules.needsRequests(destination.host, destination.port);
   }
 
-  private decideHttp(action: HttpAction, traits?: RequestTraits): Decision {
-    const grant = decideRequest(this.network, action, traits);
-    if (grant.effect === "deny" || !this.seesRequests(action)) return grant;
-    const readings = pathReadings(action.path)?.map((path) => ({ ...action, path }));
-    return readings ? this.narrowed(grant, readings) : ambiguousPath();
+  private decideHttp(action: HttpAction, recorded?: RequestTraits): Decision {
+    const { scheme, host, port, method, path, query } = action;
+    const connection = decideDestination(this.network, host, port);
+    // Once a person has approved a connection, its destination counts as listed.
+    const approved = connection.effect === "ask" ? [{ host, ports: [port], rule: connection.rule }] : [];
+    const network = { ...this.network, allow: [...this.network.allow, ...approved] };
+    if (connection.effect === "deny" || !this.seesRequests(action)) return decideRequest(network, action);
+
+    const target = query === "" ? path : `${path}?${query}`;
+    const screened = screenRequest(
+      { version: "1.1", method, target, headers: [["host", host]] },
+      false,
+      scheme,
+      action,
+    );
+    if ("effect" in screened) return screened;
+    const grant = decideRequest(network, action, { ...screened.traits, ...recorded });
+    const paths = pathReadings(path);
+    if (!paths) return grant.effect === "deny" ? grant : ambiguousPath();
+    const methods = [method, ...screened.overrides];
+    return this.narrowed(
+      grant,
+      methods.flatMap((one) => paths.map((reading) => ({ ...action, method: one, path: reading }))),
+    );
   }
 
   private narrowed(grant: Decision, readings: Action[]): Decision {

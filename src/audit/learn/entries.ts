@@ -36,8 +36,7 @@ export function learnEntries(usage: Usage, resolve: Resolve): LearnedEntries {
     if (named.length > 0 && named.every((rule) => presets.has(rule))) continue;
 
     const own = covering.filter(({ rule }) => !presets.has(rule));
-    const gap =
-      use.gap ?? (usage.hasLostRequests && use.seenUnder.size > 0 ? "the record leaves out requests" : undefined);
+    const { gap } = use;
     const isAllSeen = [...use.dialledUnder].every((revision) => use.seenUnder.has(revision));
     const isWhole = own.length === 0 || own.some(({ methods, paths }) => !methods && !paths);
     if (gap) notes.push(`${use.host}:${use.port} is not narrowed to its requests, because ${gap}.`);

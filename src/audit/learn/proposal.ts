@@ -39,7 +39,7 @@ export async function propose(events: AsyncIterable<EventBody>, resolve: Resolve
     notes.push("The job may have stopped early at a denial, and may need more once that is allowed.");
   if (usage.lost > 0) {
     notes.push(
-      `The record leaves out ${counted(usage.lost, "event")}. It holds each allowed connection, but lookups and denials can be missing.`,
+      `The record leaves out ${counted(usage.lost, "event")}. It holds each allowed connection and request, but lookups and denials can be missing.`,
     );
   }
   return { policy: documentOf(policy, allow, notes), denied, notes };

@@ -37,7 +37,6 @@ export class Usage {
   readonly lookups = new Map<string, string>();
   readonly denials = new DenialTally();
   lost = 0;
-  hasLostRequests = false;
   hasEnded = false;
   private pathBytes = 0;
 
@@ -49,10 +48,7 @@ export class Usage {
     if (event.type === "net.dns" && event.decision.effect === "allow")
       this.lookups.set(event.host, event.decision.rule);
     if (event.type === "net.undecoded") this.useOf(event).gap = "some of its traffic was not HTTP";
-    if (event.type === "sensor.lost") {
-      this.lost += event.count;
-      this.hasLostRequests ||= event.source.startsWith("http");
-    }
+    if (event.type === "sensor.lost") this.lost += event.count;
 
     const { action, decision } = judgedIn(event) ?? {};
     if (action?.on !== "connect" && action?.on !== "http") return;

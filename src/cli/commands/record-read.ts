@@ -3,6 +3,7 @@ import { describeEvent, typeMatches } from "../../audit/describe.ts";
 import { explain, explanationLines } from "../../audit/why.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { counted, printable } from "../../core/text.ts";
+import { readingsOfExec } from "../../policy/rules/exec.ts";
 import { decodeLine, RECORD_FILE, type StoredEvent } from "../../record/line.ts";
 import { readLines } from "../../record/reader.ts";
 import { type SelectedRun, selectRun } from "../../run/select.ts";
@@ -36,7 +37,7 @@ export async function why(
 ): Promise<void> {
   const selected = selectRun(host, reference);
   const state = stateOf(host, selected);
-  const explanation = await explain(eventsOf(selected));
+  const explanation = await explain(eventsOf(selected), readingsOfExec);
   await new Listing().write(
     options.json
       ? safeJson({ id: selected.run.id, state, ...explanation }, 2)

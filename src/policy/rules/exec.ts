@@ -54,6 +54,11 @@ export function execActions(path: string, argv: string[], cwd: string): ExecActi
   );
 }
 
+/** The same, for an action that was written out or recorded. */
+export function readingsOfExec({ program, args, cwd }: ExecAction): ExecAction[] {
+  return execActions(program, [program, ...args], cwd);
+}
+
 export function baseName(path: string): string {
   return path.slice(path.lastIndexOf("/") + 1);
 }

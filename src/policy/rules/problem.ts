@@ -5,7 +5,7 @@ import { commandsInText } from "../shell/commands.ts";
 import { actionFromFields, parseNetworkAction } from "./action-text.ts";
 import { type Condition, compileCondition } from "./condition.ts";
 import type { Kind, RunFacts } from "./environment.ts";
-import { execActions } from "./exec.ts";
+import { execActions, readingsOfExec } from "./exec.ts";
 import { neverHoldsProblem } from "./never.ts";
 import { readingsOf } from "./rule-set.ts";
 import { fieldOf, nodesOf } from "./tree.ts";
@@ -57,7 +57,7 @@ function exampleProblem(kind: Kind, condition: Condition, example: unknown, shou
 function actionsOf(kind: Kind, example: unknown): Action[] {
   if (typeof example !== "string") {
     const action = actionFromFields(example, kind);
-    return action.on === "exec" ? execActions(action.program, [action.program, ...action.args], action.cwd) : [action];
+    return action.on === "exec" ? readingsOfExec(action) : [action];
   }
   if (kind === "exec") {
     return commandsInText(example).commands.flatMap((words) => {

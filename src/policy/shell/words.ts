@@ -21,7 +21,5 @@ export function wordOf(word: SyntaxWord): Word {
 
 export function isFixed(part: WordPart): boolean {
   if (part.type === "DoubleQuoted") return part.parts.every(isFixed);
-  // A NUL ends the quoted part, in a way that the parser's value does not show.
-  if (part.type === "AnsiCQuoted") return !part.value.includes("\0");
-  return part.type === "Literal" || part.type === "SingleQuoted";
+  return part.type === "Literal" || part.type === "SingleQuoted" || part.type === "AnsiCQuoted";
 }
