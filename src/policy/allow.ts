@@ -1,24 +1,21 @@
 import { isIPv4 } from "node:net";
 import type { CordonError } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
-import type { HostRule, Policy, ToolSettings } from "../core/policy.ts";
+import type { HostRule, Policy } from "../core/policy.ts";
 import { isNeverReached, isPrivateIPv4 } from "./addresses.ts";
+import { refuseIfDenied, refuseIfOutside } from "./coverage.ts";
 import { type DestinationEntry, parseDestination } from "./destination.ts";
-import { refuseIfDenied } from "./network.ts";
-import { npmPreset } from "./npm/preset.ts";
+import { PRESETS } from "./presets/index.ts";
+import type { Opened } from "./presets/preset.ts";
 import { closest, refusal } from "./problems.ts";
+import { requestLimits } from "./requests.ts";
 import { noTools } from "./tools.ts";
 
-export interface AllowedEntry {
-  rules: HostRule[];
+export interface AllowedEntry extends Opened {
   preset?: string;
-  tools: ToolSettings;
-  /** What the person should know about a preset, such as a proxy that is not used. */
-  notes?: string[];
 }
 
 const WEB_PORTS = [80, 443];
-const PRESETS = new Map([["npm", npmPreset]]);
 
 /** What one entry of `network.allow`, `--allow` or `cordon allow` opens. `rule` names it in decisions. */
 export function resolveAllowEntry(
@@ -36,7 +33,7 @@ export function resolveAllowEntry(
   if (isBareWord(entry, name, port)) {
     const meant = closest(name, [...PRESETS.keys()]);
     throw refusal(
-      `This version of Cordon does not enforce a preset "${name}". Its only preset is npm.`,
+      `There is no preset "${name}". The presets are ${[...PRESETS.keys()].join(", ")}.`,
       meant ? `Did you mean "${meant}"?` : `List the hosts by name. For a host called ${name}, write ${name}:443.`,
     );
   }
@@ -45,7 +42,9 @@ export function resolveAllowEntry(
   }
   refuseLoopbackName(name);
   if (isIPv4(name)) refuseUnreachableAddress(name);
-  return { rules: [{ host: name, ports: port === undefined ? [...WEB_PORTS] : [port], rule }], tools: noTools() };
+  const requests = typeof entry === "string" ? {} : requestLimits(entry.methods, entry.paths);
+  const ports = port === undefined ? [...WEB_PORTS] : [port];
+  return { rules: [{ host: name, ports, rule, ...requests }], tools: noTools() };
 }
 
 export function resolveDenyEntry(entry: DestinationEntry, rule: string): HostRule[] {
@@ -100,4 +99,5 @@ export function checkAllowedLive(rules: HostRule[], policy: Policy): void {
   if (policy.profile === "text")
     throw refusal("The text profile has no network.", "Start a run with the coding profile.");
   refuseIfDenied(rules, policy.network.deny);
+  refuseIfOutside(rules, policy.network.ceiling);
 }

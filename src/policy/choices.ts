@@ -5,16 +5,16 @@ export const CHOICES = {
   profile: ["coding", "text"],
   isolation: ["container"],
   image: ["host"],
-  unlisted: ["deny"],
+  unlisted: ["deny", "ask"],
+  on: ["exec", "connect", "http", "tool", "capability"],
 } as const;
 
 type Setting = keyof typeof CHOICES;
 
-const NOT_ENFORCED: Record<Setting, RegExp> = {
+const NOT_ENFORCED: Partial<Record<Setting, RegExp>> = {
   profile: /^production$/,
   isolation: /^vm$/,
   image: /./,
-  unlisted: /^ask$/,
 };
 
 export function choose<S extends Setting>(setting: S, word: string): (typeof CHOICES)[S][number] {
@@ -23,6 +23,6 @@ export function choose<S extends Setting>(setting: S, word: string): (typeof CHO
   if (chosen) return chosen;
   const remedy = `Use ${words.join(" or ")}.`;
   const meant = closest(word, words);
-  if (!meant && NOT_ENFORCED[setting].test(word)) throw notEnforced(`"${setting}: ${word}"`, remedy);
+  if (!meant && NOT_ENFORCED[setting]?.test(word)) throw notEnforced(`"${setting}: ${word}"`, remedy);
   throw refusal(`"${word}" is not a known value.`, meant ? `Did you mean "${meant}"?` : remedy);
 }

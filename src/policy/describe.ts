@@ -1,12 +1,13 @@
 import type { Limits } from "../core/limits.ts";
-import type { HostRule, Policy } from "../core/policy.ts";
+import type { CaOrigin, HostRule, NetworkPolicy, Policy, Rule, UpstreamProxy } from "../core/policy.ts";
+import { proxyWithoutLogin, webhookWithoutSecret } from "./secrets.ts";
 import { formatDuration, formatSize } from "./units.ts";
 
 const LABEL_WIDTH = 19;
 
-/** A policy for a person to read, one entry on each line. The values of `env` are left out. */
+/** A policy for a person to read, one entry on each line. Secrets are left out. */
 export function describePolicy(policy: Policy): string[] {
-  const { workspace, network } = policy;
+  const { workspace, network, approvals } = policy;
   const rows: [label: string, values: string[]][] = [
     ["profile", [policy.profile]],
     ["isolation", [policy.isolation]],
@@ -21,8 +22,16 @@ export function describePolicy(policy: Policy): string[] {
     ["workspace.protect", workspace.protect],
     ["network.allow", network.allow.length > 0 ? network.allow.map(describeRule) : ["nothing"]],
     ["network.deny", network.deny.map(describeRule)],
+    ["network.unlisted", [network.unlisted]],
+    ["network ceiling", network.ceiling?.length === 0 ? ["nothing"] : (network.ceiling ?? []).map(describeRule)],
     ["network.hosts", Object.entries(network.hosts).map(([name, address]) => `${name} is ${address}`)],
     ["network.publish", network.publish.map(({ hostPort, port }) => `${port} as the host's localhost:${hostPort}`)],
+    ["network.proxy", network.proxy ? [`${describeProxy(network.proxy)}  (${network.proxy.setting})`] : []],
+    ["network.ca", (network.caOrigins ?? []).flatMap(describeRoots)],
+    ["network.max_sent", describeSendLimits(network.maxSent)],
+    ["rules", policy.rules.map(describeActionRule)],
+    ["approvals.timeout", [formatDuration(approvals.timeout)]],
+    ["approvals.webhook", approvals.webhook ? [webhookWithoutSecret(approvals.webhook)] : []],
   ];
   return rows.flatMap(([label, values]) =>
     values.map((value, index) => (index ? "" : label).padEnd(LABEL_WIDTH) + value),
@@ -41,6 +50,29 @@ function describeLimits({ time, memory, cpus, processes, disk }: Limits): string
     .join(", ");
 }
 
-function describeRule({ host, ports, rule }: HostRule): string {
-  return `${host}${ports === "any" ? " on any port" : `:${ports.join(",")}`}  (${rule})`;
+function describeRule(entry: HostRule): string {
+  const { host, ports, rule } = entry;
+  return `${host}${ports === "any" ? " on any port" : `:${ports.join(",")}`}${describeRequests(entry)}  (${rule})`;
+}
+
+export function describeRequests({ methods, paths }: Pick<HostRule, "methods" | "paths">): string {
+  return (methods ? ` ${methods.join(",")}` : "") + (paths ? ` ${paths.join(" ")}` : "");
+}
+
+export function describeProxy({ url, except }: UpstreamProxy): string {
+  return proxyWithoutLogin(url) + (except.length > 0 ? `, except for ${except.join(", ")}` : "");
+}
+
+function describeRoots({ setting, path, fingerprints = [] }: CaOrigin): string[] {
+  return [`${path ?? "certificates"}  (${setting})`, ...fingerprints.map((fingerprint) => `  ${fingerprint}`)];
+}
+
+function describeSendLimits({ perHost, perRun }: NetworkPolicy["maxSent"]): string[] {
+  return [perHost && `${formatSize(perHost)} to each host`, perRun && `${formatSize(perRun)} in all`].flatMap(
+    (line) => line || [],
+  );
+}
+
+function describeActionRule({ name, effect, on, when }: Rule): string {
+  return `${name}: ${effect} on ${on}${when ? ` when ${when.trim().replace(/\s*\n\s*/g, " ")}` : ""}`;
 }

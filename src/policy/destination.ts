@@ -5,7 +5,7 @@ import type { PublishedPort } from "../core/policy.ts";
 import { refusal } from "./problems.ts";
 
 /** An entry of an allow or deny list, as it was typed. */
-export type DestinationEntry = string | { host: string; port?: number };
+export type DestinationEntry = string | { host: string; port?: number; methods?: string[]; paths?: string[] };
 
 export interface Destination {
   /** Canonical, and perhaps after `*.`. 127.0.0.1 is spelled `localhost`. */
@@ -49,7 +49,7 @@ function parsePort(text: string): number {
   throw refusal(`"${text}" is not a port.`, "Write one number from 1 to 65535, and one entry for each port.");
 }
 
-function parseHostPattern(text: string): string {
+export function parseHostPattern(text: string): string {
   if (/^\*+\.?$/.test(text)) {
     throw refusal(`"${text}" cannot stand for every host.`, 'Name each host, or a domain as "*.example.com".');
   }
@@ -70,5 +70,8 @@ function notJustHost(text: string): CordonError {
   const spelled = text.includes("://") ? text : `https://${text}`;
   const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
   const meant = url?.hostname ? `${url.hostname}${url.port && `:${url.port}`}` : "example.com";
-  return refusal("This is a URL, but an entry covers a whole host.", `Write only the host, as in "${meant}".`);
+  return refusal(
+    "This is a URL, but an entry covers a whole host.",
+    `Write only the host, as in "${meant}". In a policy file, an entry can also have paths.`,
+  );
 }

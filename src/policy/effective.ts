@@ -1,6 +1,6 @@
 import type { HostContext } from "../core/host-context.ts";
 import type { Limits } from "../core/limits.ts";
-import type { Policy, ToolSettings } from "../core/policy.ts";
+import type { ApprovalPolicy, Policy, Rule, ToolSettings } from "../core/policy.ts";
 import { choose } from "./choices.ts";
 import { type PolicySource, placeOf } from "./document.ts";
 import { resolveEnvironment } from "./environment.ts";
@@ -11,9 +11,12 @@ import { at, placed, refusal } from "./problems.ts";
 import type { PolicyRequest } from "./request.ts";
 import { noTools } from "./tools.ts";
 import { formatDuration, parseDuration, parseSize } from "./units.ts";
+import { resolveUpstream } from "./upstream/settings.ts";
+import { parseWebUrl } from "./web-url.ts";
 
 /** A timer of 2^31 ms or more would fire at once. */
 const LONGEST_TIME = 24 * 86_400_000;
+const APPROVAL_TIMEOUT = 5 * 60_000;
 
 export interface EffectivePolicy {
   policy: Policy;
@@ -30,7 +33,9 @@ export async function effectivePolicy(
 ): Promise<EffectivePolicy> {
   const profile = at("--profile", () => choose("profile", request.profile ?? source?.document.profile ?? "coding"));
   if (profile === "text") refuseNetwork(source, request);
-  const { network, tools, notes } = await networkOf(source, request, projectRoot, host);
+  const { network, upstreams, tools, notes } = await networkOf(source, request, projectRoot, host);
+  const { notes: upstreamNotes, ...upstream } = await resolveUpstream(source, upstreams, projectRoot, host);
+  if (network.allow.length > 0 || network.unlisted === "ask") notes.push(...upstreamNotes);
   const policy: Policy = {
     version: 1,
     profile,
@@ -45,9 +50,9 @@ export async function effectivePolicy(
       show: resolvePatterns(source, "show"),
       protect: resolvePatterns(source, "protect"),
     },
-    network,
-    rules: [],
-    approvals: { timeout: 300_000 },
+    network: { ...network, ...upstream },
+    rules: await rulesOf(source),
+    approvals: resolveApprovals(source),
   };
   return { policy, tools, notes };
 }
@@ -62,10 +67,26 @@ export function resolveLimits(source: PolicySource | undefined, timeout?: string
   return limits;
 }
 
-function parseTimeLimit(text: string): number {
+function parseTimeLimit(text: string, remedy: string = "For no time limit, leave it out."): number {
   const time = parseDuration(text);
   if (time <= LONGEST_TIME) return time;
-  throw refusal(`"${text}" is longer than ${formatDuration(LONGEST_TIME)}.`, "For no time limit, leave it out.");
+  throw refusal(`"${text}" is longer than ${formatDuration(LONGEST_TIME)}.`, remedy);
+}
+
+function resolveApprovals(source: PolicySource | undefined): ApprovalPolicy {
+  const { timeout, webhook } = source?.document.approvals ?? {};
+  const approvals: ApprovalPolicy = { timeout: APPROVAL_TIMEOUT };
+  if (timeout !== undefined) {
+    approvals.timeout = at(placeOf(source, "approvals.timeout"), () => parseTimeLimit(timeout, "Use a shorter time."));
+  }
+  if (webhook !== undefined)
+    approvals.webhook = at(placeOf(source, "approvals.webhook"), () => parseWebUrl(webhook).href);
+  return approvals;
+}
+
+async function rulesOf(source: PolicySource | undefined): Promise<Rule[]> {
+  if (!source?.document.rules?.length) return [];
+  return (await import("./rule-list.ts")).resolveRules(source);
 }
 
 async function networkOf(
@@ -79,20 +100,22 @@ async function networkOf(
     return resolveNetwork(source, request, projectRoot, host);
   }
   return {
-    network: { allow: [], deny: [], hosts: {}, publish: [], presets: [], unlisted: "deny", ca: [], maxSent: {} },
+    network: { allow: [], deny: [], hosts: {}, publish: [], presets: [], unlisted: "deny", maxSent: {} },
+    upstreams: [],
     tools: noTools(),
     notes: [],
   };
 }
 
 function refuseNetwork(source: PolicySource | undefined, request: PolicyRequest): void {
-  const { allow, publish, hosts } = source?.document.network ?? {};
+  const { allow, publish, hosts, unlisted } = source?.document.network ?? {};
   const lists = {
     "--allow": request.allow,
     "--publish": request.publish,
     "network.allow": allow,
     "network.publish": publish,
     "network.hosts": hosts,
+    "network.unlisted": unlisted === "ask" ? [unlisted] : [],
   };
   const [key] = Object.entries(lists).find(([, entries]) => Object.keys(entries ?? []).length > 0) ?? [];
   if (!key) return;

@@ -7,16 +7,13 @@ import { POLICY_NAMES, policiesIn } from "./read-file.ts";
 import { type TrustedPolicy, trustContent } from "./trust.ts";
 
 /** Only a file's presence counts, never what it says: the project must not choose what gets trusted. */
-const ECOSYSTEMS: { markers: string[]; allow: string[]; comment: string }[] = [
-  { markers: ["package.json"], allow: ["npm"], comment: "The registry that your own npm configuration names." },
-  {
-    markers: ["pyproject.toml", "requirements.txt", "setup.py"],
-    allow: ["pypi.org", "files.pythonhosted.org"],
-    comment: "Python packages.",
-  },
-  { markers: ["Cargo.toml"], allow: ["index.crates.io", "static.crates.io"], comment: "Rust crates." },
-  { markers: ["go.mod"], allow: ["proxy.golang.org", "sum.golang.org"], comment: "Go modules." },
-];
+const MARKERS: Record<string, string[]> = {
+  npm: ["package.json"],
+  pypi: ["pyproject.toml", "requirements.txt", "setup.py"],
+  crates: ["Cargo.toml"],
+  go: ["go.mod"],
+  maven: ["pom.xml"],
+};
 
 /** Writes a first policy for the project, and trusts it. */
 export async function initProject(projectRoot: string, host: HostContext): Promise<TrustedPolicy> {
@@ -35,9 +32,9 @@ export async function initProject(projectRoot: string, host: HostContext): Promi
 }
 
 function starterPolicy(projectRoot: string): string {
-  const entries = ECOSYSTEMS.filter(({ markers }) =>
-    markers.some((name) => existsSync(join(projectRoot, name))),
-  ).flatMap(({ allow, comment }) => [`    # ${comment}`, ...allow.map((entry) => `    - ${entry}`)]);
+  const entries = Object.entries(MARKERS)
+    .filter(([, names]) => names.some((name) => existsSync(join(projectRoot, name))))
+    .map(([preset]) => `    - ${preset}`);
   return `# What commands under "cordon run" may do in this project.
 # After an edit, accept it with "cordon trust". See the result with "cordon policy show".
 version: 1
@@ -45,6 +42,7 @@ profile: coding
 
 network:
   # Nothing else is reachable. Entries look like example.com, "*.example.com" or localhost:5432.
+  # A preset, such as npm, allows downloads from the registry that your own configuration names.
   allow:${entries.length > 0 ? `\n${entries.join("\n")}` : " []"}
 
 # workspace:
@@ -53,5 +51,6 @@ network:
 
 # pass_env: [CI]
 # limits: { time: 30m, memory: 2GiB }
+# rules: [{ name: ask-first, on: http, when: "action.method == 'DELETE'", then: ask }]
 `;
 }

@@ -6,7 +6,7 @@ import type { Policy, ToolSettings } from "../core/policy.ts";
 import type { PolicySource } from "./document.ts";
 import { effectivePolicy } from "./effective.ts";
 import { realOrSame } from "./mounts.ts";
-import { notEnforced, refusal } from "./problems.ts";
+import { refusal } from "./problems.ts";
 import { findProjectPolicy, policiesIn, readNamedFile, readProjectFile } from "./read-file.ts";
 import type { PolicyRequest } from "./request.ts";
 import { openSource } from "./source.ts";
@@ -32,11 +32,15 @@ export async function loadPolicy(
   host: HostContext,
   ceilingPath: string = CEILING_PATH,
 ): Promise<LoadedPolicy> {
-  refuseCeiling(ceilingPath);
+  const ceiling = isPresent(ceilingPath)
+    ? await (await import("./ceiling/read.ts")).readCeiling(ceilingPath)
+    : undefined;
   const source = await (request.file === undefined
     ? projectSource(projectRoot, host)
     : namedSource(request.file, host));
-  const { policy, tools, notes } = await effectivePolicy(source, request, projectRoot, host);
+  const { policy, tools, notes } = ceiling
+    ? await (await import("./ceiling/bound.ts")).boundedPolicy(ceiling, source, request, projectRoot, host)
+    : await effectivePolicy(source, request, projectRoot, host);
   if (request.file === undefined) notes.push(...overlookedPolicies(projectRoot, host));
   return { policy, source: source?.path, tools, upstreamNotes: notes };
 }
@@ -64,15 +68,14 @@ function overlookedPolicies(projectRoot: string, host: HostContext): string[] {
 }
 
 /** Running as if an administrator's ceiling were not there would raise it. */
-function refuseCeiling(path: string): void {
+function isPresent(path: string): boolean {
   try {
-    if (!lstatSync(path, { throwIfNoEntry: false })) return;
+    return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
   } catch (error) {
-    if (errorCode(error) === "ENOTDIR") return;
+    if (errorCode(error) === "ENOTDIR") return false;
     throw refusal(
       `Cannot tell whether ${path} exists: ${errorMessage(error)}`,
       "Ask the administrator to make it readable.",
     );
   }
-  throw notEnforced(`the administrator's policy in ${path}`, "Ask the administrator for a version that does.");
 }

@@ -8,7 +8,7 @@ import { at, refusal } from "./problems.ts";
 
 const KERNEL_FOLDERS = ["/proc", "/sys", "/dev"];
 
-/** The absolute path that an entry of `mounts` spells. */
+/** The absolute path that an entry of `mounts` or `network.ca` spells. */
 export function mountPath(entry: string, source: PolicySource, home: string): string {
   return /^~(\/|$)/.test(entry) ? resolve(home, `.${entry.slice(1)}`) : resolve(dirname(source.path), entry);
 }

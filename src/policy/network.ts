@@ -1,17 +1,24 @@
 import { isIP, isIPv4 } from "node:net";
-import { canonicalHost, hostMatches } from "../core/host.ts";
+import { canonicalHost } from "../core/host.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { HostRule, NetworkPolicy, PublishedPort, ToolSettings } from "../core/policy.ts";
 import { isNeverReached } from "./addresses.ts";
 import { resolveAllowEntry, resolveDenyEntry } from "./allow.ts";
+import { refuseIfDenied, shadowNotes } from "./coverage.ts";
 import { type DestinationEntry, parsePublished } from "./destination.ts";
 import { type PolicySource, placeOf } from "./document.ts";
 import { at, refusal } from "./problems.ts";
 import type { PolicyRequest } from "./request.ts";
 import { mergeTools } from "./tools.ts";
+import { parseSize } from "./units.ts";
+import type { ToolUpstream } from "./upstream/settings.ts";
+
+export { refuseIfDenied } from "./coverage.ts";
 
 export interface ResolvedNetwork {
-  network: NetworkPolicy;
+  network: Omit<NetworkPolicy, "ca">;
+  /** What the tools of its presets are set to use. */
+  upstreams: ToolUpstream[];
   tools: ToolSettings;
   notes: string[];
 }
@@ -49,28 +56,25 @@ export function resolveNetwork(
       hosts: fixedAddresses(source),
       publish: publishedPorts(written<string | number>(source, "publish", given?.publish, request.publish), allow),
       presets: [...new Set(allowed.flatMap(({ preset }) => preset ?? []))],
-      unlisted: "deny",
-      ca: [],
-      maxSent: {},
+      unlisted: given?.unlisted ?? "deny",
+      maxSent: sendLimits(source),
     },
+    upstreams: allowed,
     tools: mergeTools(allowed.map(({ tools }) => tools)),
-    notes: [...new Set(allowed.flatMap(({ notes }) => notes ?? []))],
+    notes: [...new Set([...allowed.flatMap(({ notes }) => notes ?? []), ...shadowNotes(allow)])],
   };
 }
 
-/** Throws if `deny` leaves nothing of what one allow entry opens. */
-export function refuseIfDenied(opened: HostRule[], deny: HostRule[]): void {
-  const blockers = opened.flatMap(({ host, ports }) => {
-    // As text, `*.a.example.com` falls under `*.example.com` exactly when all of its names do.
-    const covering = deny.filter((denied) => hostMatches(denied.host, host));
-    if (ports === "any") return [covering.find((denied) => denied.ports === "any")];
-    return ports.map((port) => covering.find((denied) => denied.ports === "any" || denied.ports.includes(port)));
-  });
-  if (blockers.includes(undefined)) return;
-  throw refusal(
-    `This can never match, because ${blockers[0]?.rule} denies all of it.`,
-    "Deny always wins: narrow that entry, or remove one of the two.",
-  );
+function sendLimits(source: PolicySource | undefined): NetworkPolicy["maxSent"] {
+  const limits: NetworkPolicy["maxSent"] = {};
+  for (const [key, field] of [
+    ["per_host", "perHost"],
+    ["per_run", "perRun"],
+  ] as const) {
+    const text = source?.document.network?.max_sent?.[key];
+    if (text !== undefined) limits[field] = at(placeOf(source, `network.max_sent.${key}`), () => parseSize(text));
+  }
+  return limits;
 }
 
 function written<T>(source: PolicySource | undefined, key: string, inFile: T[] = [], flags: T[] = []): Written<T>[] {

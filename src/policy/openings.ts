@@ -1,10 +1,15 @@
 import { totalmem } from "node:os";
 import { canonicalHost } from "../core/host.ts";
+import { describeProxy, describeRequests } from "./describe.ts";
 import { entryText, parseDestination } from "./destination.ts";
 import { type PolicySource, placeOf } from "./document.ts";
 import { resolveLimits } from "./effective.ts";
 import { mountPath, realOrSame } from "./mounts.ts";
 import { at } from "./problems.ts";
+import { webhookWithoutSecret } from "./secrets.ts";
+import { ownProxy } from "./upstream/proxy.ts";
+import { caFiles } from "./upstream/roots.ts";
+import { parseWebUrl } from "./web-url.ts";
 
 /** The most that a project may ask for without trust. A time limit or a share of the processors only narrows. */
 function untrustedLimits(): Record<"memory" | "processes" | "disk", number> {
@@ -13,7 +18,7 @@ function untrustedLimits(): Record<"memory" | "processes" | "disk", number> {
 
 /** What a policy gives beyond a run with no policy, one line each. Empty if it only narrows. */
 export function openingsOf(source: PolicySource, home: string): string[] {
-  const { env, pass_env, mounts, limits, workspace, network } = source.document;
+  const { env, pass_env, mounts, limits, workspace, network, approvals } = source.document;
   const each = <T>(key: string, items: T[] | undefined, describe: (item: T) => string = String): string[] =>
     (items ?? []).map((item) => `${key}: ${describe(item)}`);
   const asked = resolveLimits(source);
@@ -22,7 +27,20 @@ export function openingsOf(source: PolicySource, home: string): string[] {
   return [
     // Canonical spellings, so that a name with look-alike letters does not pass for a familiar one.
     ...(network?.allow ?? []).map((entry, index) =>
-      at(placeOf(source, `network.allow[${index}]`), () => `network.allow: ${entryText(parseDestination(entry))}`),
+      at(placeOf(source, `network.allow[${index}]`), () => {
+        const requests = typeof entry === "string" ? "" : describeRequests(entry);
+        return `network.allow: ${entryText(parseDestination(entry))}${requests}`;
+      }),
+    ),
+    ...(network?.unlisted === "ask" ? ["network.unlisted: ask"] : []),
+    // With none, traffic leaves without passing the person's own proxy.
+    ...each("network.proxy", present(network?.proxy), () => {
+      const proxy = ownProxy(source);
+      return proxy ? describeProxy(proxy) : "none";
+    }),
+    ...each("network.ca", caFiles(source, home), ({ path }) => path),
+    ...each("approvals.webhook", present(approvals?.webhook), (url) =>
+      at(placeOf(source, "approvals.webhook"), () => webhookWithoutSecret(parseWebUrl(url).href)),
     ),
     ...each(
       "network.hosts",
@@ -41,4 +59,8 @@ export function openingsOf(source: PolicySource, home: string): string[] {
     ...each("workspace.show", workspace?.show),
     ...raised.map((name) => `limits.${name}: ${limits?.[name]}`),
   ];
+}
+
+function present<T>(value: T | undefined): T[] {
+  return value === undefined ? [] : [value];
 }

@@ -10,19 +10,7 @@ import { readYaml } from "./yaml-tree.ts";
 type Issue = z.core.$ZodIssue;
 
 /** Keys that belong to the format, but to layers that this version does not have. */
-const NOT_ENFORCED = new Set([
-  "capabilities",
-  "mcp",
-  "rules",
-  "approvals",
-  "workspace.sensitive",
-  "network.ca",
-  "network.proxy",
-  "network.allow.methods",
-  "network.allow.paths",
-  "network.deny.methods",
-  "network.deny.paths",
-]);
+const NOT_ENFORCED = new Set(["capabilities", "mcp", "workspace.sensitive"]);
 
 const KIND_NAMES: Record<string, string> = {
   string: "text",
@@ -43,11 +31,21 @@ export function parsePolicy(content: Buffer, path: string): ParsedPolicy {
   const result = policySchema.safeParse(value, { reportInput: true });
   if (result.success) return { document: result.data, lines };
   // The schema lists `version` before the rest, so a newer format is named before its unknown keys are.
-  const issue = innermost(result.error.issues[0] as Issue);
+  const issue = innermost(rootCause(result.error.issues));
   const keys = issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[0] ?? ""] : issue.path;
-  const place = placeOf({ path, lines }, keyName(keys));
+  // A missing key has no line of its own.
+  const line = lines[keyName(keys)] ?? lines[keyName(keys.slice(0, -1))];
+  const place = placeOf({ path, lines: line ? { [keyName(keys)]: line } : {} }, keyName(keys));
   const problem = at(place, () => explain(issue, keys));
   throw placed(place, problem);
+}
+
+/** A mistyped key also shows as a missing one, which says less. */
+function rootCause(issues: Issue[]): Issue {
+  const first = issues[0] as Issue;
+  const parent = keyName(first.path.slice(0, -1));
+  const unknown = issues.find(({ code, path }) => code === "unrecognized_keys" && keyName(path) === parent);
+  return first.input === undefined && unknown ? unknown : first;
 }
 
 /** Of a union's branches, the one that got past the value's type says what is really wrong. */
@@ -64,6 +62,7 @@ function innermost(issue: Issue): Issue {
 function explain(issue: Issue, keys: KeyPath): CordonError {
   const key = keys.at(-1);
   if (issue.code === "unrecognized_keys") return unknownKey(keys);
+  if (issue.input === undefined) return refusal("This key is missing.", "Add it.");
   if (issue.code === "too_small") return refusal("The number is too small.", `Use at least ${issue.minimum}.`);
   if (issue.code === "too_big") return refusal("The number is too large.", `Use at most ${issue.maximum}.`);
   if (issue.code === "invalid_type") return wrongType(issue.expected, issue.input, keys);
@@ -72,16 +71,23 @@ function explain(issue: Issue, keys: KeyPath): CordonError {
       ? refusal(`The policy is for a newer Cordon (format ${issue.input}).`, "Upgrade Cordon.")
       : refusal("The version must be the number 1.", 'Write "version: 1".');
   }
-  if (key === "profile" || key === "isolation" || key === "image" || key === "unlisted") {
+  if (key === "then") {
+    return refusal("A rule can only deny or ask.", 'Write "then: deny" or "then: ask". To allow, use network.allow.');
+  }
+  if (key === "on" || key === "profile" || key === "isolation" || key === "image" || key === "unlisted") {
     choose(key, typeof issue.input === "string" ? issue.input : JSON.stringify(issue.input));
   }
   return refusal(`${issue.message}.`, "See the format with: cordon policy schema");
 }
 
 function wrongType(expected: string, input: unknown, keys: KeyPath): CordonError {
-  if (input === undefined) return refusal("This key is missing.", "Add it.");
-  if (keys[0] === "limits" && expected === "string" && typeof input === "number") {
-    return refusal(`"${input}" has no unit.`, `Add one, as in ${input}${keys[1] === "time" ? "m" : "MiB"}.`);
+  const isTime = keys.at(-1) === "time" || keys.at(-1) === "timeout";
+  if (
+    (isTime || keys[0] === "limits" || keys[1] === "max_sent") &&
+    expected === "string" &&
+    typeof input === "number"
+  ) {
+    return refusal(`"${input}" has no unit.`, `Add one, as in ${input}${isTime ? "m" : "MiB"}.`);
   }
   const found = Array.isArray(input) ? "array" : typeof input;
   let remedy = "See the format with: cordon policy schema";
@@ -97,6 +103,12 @@ function unknownKey(keys: KeyPath): CordonError {
   const names = keys.filter((step) => typeof step === "string");
   if (NOT_ENFORCED.has(names.join("."))) return notEnforced("this key");
   const key = names.at(-1) ?? "";
+  if (names[0] === "rules" && /^true$/i.test(key)) {
+    return refusal("Unknown key.", 'A YAML 1.1 tool has rewritten the key "on" as true. Write "on", in quotes.');
+  }
+  if (names[1] === "deny" && (key === "methods" || key === "paths")) {
+    return refusal("A deny entry covers a whole destination.", 'To deny some requests, write a rule with "on: http".');
+  }
   const siblings = KNOWN_KEYS[names.slice(0, -1).join(".")] ?? [];
   const owner = Object.keys(KNOWN_KEYS).find((parent) => KNOWN_KEYS[parent]?.includes(key));
   const meant = closest(key, siblings);

@@ -9,16 +9,24 @@ const FAULTS: [spelling: RegExp, cause: string, remedy: string][] = [
   [/^(\/|~\/|[A-Za-z]:[\\/])/, "is an absolute path", RELATIVE],
   [/(^|\/)\.\.(\/|$)/, "has a .. step", RELATIVE],
   [/\/\.?\/|\/\.$/, "has an empty step", RELATIVE],
-  [/^!/, "is a negation, which is not supported", "List only what is meant. workspace.show takes back a default."],
+  [
+    /^!|^\{(.*[{,}])?!/s,
+    "is a negation, which is not supported",
+    "List only what is meant. workspace.show takes back a default.",
+  ],
   [/^\s|\s$|\0/, "has a stray blank or NUL", "Remove it."],
   [/\\(?![[\](){}!?])/, "has a backslash", "Separate folders with /."],
 ];
+
+export function patternFault(pattern: string): (typeof FAULTS)[number] | undefined {
+  return FAULTS.find(([spelling]) => spelling.test(pattern));
+}
 
 export function resolvePatterns(source: PolicySource | undefined, list: "hide" | "show" | "protect"): string[] {
   const workspace = source?.document.workspace;
   return (workspace?.[list] ?? []).map((pattern, index) =>
     at(placeOf(source, `workspace.${list}[${index}]`), () => {
-      const [, cause, remedy = ""] = FAULTS.find(([spelling]) => spelling.test(pattern)) ?? [];
+      const [, cause, remedy = ""] = patternFault(pattern) ?? [];
       if (cause) throw refusal(`The pattern "${pattern}" ${cause}.`, remedy);
       if (list === "show" && workspace?.hide?.includes(pattern)) {
         throw refusal(`"${pattern}" is also in workspace.hide.`, "Keep one of the two.");

@@ -1,4 +1,4 @@
-import { closeSync, constants, fstatSync, lstatSync, openSync, readSync } from "node:fs";
+import { closeSync, constants, fstatSync, lstatSync, openSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { CordonError, errorCode, errorMessage } from "../core/errors.ts";
 import { refusal } from "./problems.ts";
@@ -33,6 +33,17 @@ export function readProjectFile(path: string): Buffer {
 export function readToolFile(path: string, largest: number = LARGEST_FILE): string | undefined {
   try {
     return readBounded(path, constants.O_RDONLY | constants.O_NONBLOCK, largest).toString("utf8");
+  } catch {
+    return undefined;
+  }
+}
+
+/** The bytes of a regular file that every user of the machine may read. Undefined for any other. */
+export function readPublicFile(path: string, largest: number): Buffer | undefined {
+  try {
+    return statSync(path).mode & 0o004
+      ? readBounded(path, constants.O_RDONLY | constants.O_NONBLOCK, largest)
+      : undefined;
   } catch {
     return undefined;
   }

@@ -10,7 +10,41 @@ const destination = z.strictObject({
   host: z.string().describe("A name, *.name or a public IPv4 address."),
   port: port.optional().describe("Left out: 80 and 443 in allow, every port in deny."),
 });
-const destinations = z.array(z.union([z.string(), destination]));
+const allowed = destination.extend({
+  methods: strings.optional().describe("Only these HTTP methods."),
+  paths: strings.optional().describe("Only these paths. * stays within a segment, and ** crosses them."),
+});
+
+const proxy = z.strictObject({
+  url: z.string().describe("An http or https URL."),
+  except: strings.optional().describe("Hosts and *.HOST patterns to connect to directly."),
+});
+
+const maxSent = z.strictObject({
+  per_host: z.string().optional().describe("The most to send to any one host, such as 10MiB."),
+  per_run: z.string().optional().describe("The most to send in all."),
+});
+
+const actions = z.array(z.unknown());
+const examples = z.strictObject({
+  match: actions.optional().describe("Actions that the rule must cover."),
+  pass: actions.optional().describe("Actions that it must leave alone."),
+});
+
+const rule = z.strictObject({
+  name: z.string().describe("Unique. Decisions are reported under it."),
+  on: z.enum(CHOICES.on).describe("The kind of action."),
+  when: z.string().optional().describe("A CEL condition. Left out: every such action."),
+  // biome-ignore lint/suspicious/noThenProperty: the format's own word; its value is never a function
+  then: z.enum(["deny", "ask"]).describe("A rule cannot allow."),
+  reason: z.string().optional().describe("Shown to the person and to the command."),
+  examples: examples.optional().describe("Checked whenever the policy is loaded."),
+});
+
+const approvals = z.strictObject({
+  timeout: z.string().optional().describe("How long an ask waits before it is denied. Left out: 5m."),
+  webhook: z.string().optional().describe("A URL that each ask is announced to."),
+});
 
 const limits = z.strictObject({
   time: z.string().optional().describe("Wall-clock time, such as 30m or 1h30m."),
@@ -27,14 +61,23 @@ const workspace = z.strictObject({
 });
 
 const network = z.strictObject({
-  allow: destinations.optional().describe("HOST, HOST:PORT, *.HOST, localhost:PORT or the preset npm."),
-  deny: destinations.optional().describe("Exceptions to allow."),
+  allow: z
+    .array(z.union([z.string(), allowed]))
+    .optional()
+    .describe("HOST, HOST:PORT, *.HOST, localhost:PORT, or a preset: npm, pypi, crates, go, maven, apt, github."),
+  deny: z
+    .array(z.union([z.string(), destination]))
+    .optional()
+    .describe("Exceptions to allow."),
   unlisted: z.enum(CHOICES.unlisted).optional().describe("What happens to every other destination."),
   hosts: z.record(z.string(), z.string()).optional().describe("Fixed addresses for names. Allows nothing by itself."),
   publish: z
     .array(z.union([port, z.string()]))
     .optional()
     .describe("PORT or HOSTPORT:PORT, to reach from the host's loopback."),
+  ca: z.union([z.string(), strings]).optional().describe("PEM files with more roots for TLS, relative to this file."),
+  proxy: z.union([z.string(), proxy]).optional().describe("A proxy's URL, or none. Left out: HTTPS_PROXY is followed."),
+  max_sent: maxSent.optional(),
 });
 
 export const policySchema = z
@@ -53,6 +96,8 @@ export const policySchema = z
     limits: limits.optional(),
     workspace: workspace.optional(),
     network: network.optional(),
+    rules: z.array(rule).optional().describe("Conditions under which an action is denied, or held for a person."),
+    approvals: approvals.optional(),
   })
   .meta({ title: "Cordon policy" });
 
@@ -64,8 +109,13 @@ export const KNOWN_KEYS: Record<string, string[]> = {
   limits: Object.keys(limits.shape),
   workspace: Object.keys(workspace.shape),
   network: Object.keys(network.shape),
-  "network.allow": Object.keys(destination.shape),
+  "network.allow": Object.keys(allowed.shape),
   "network.deny": Object.keys(destination.shape),
+  "network.proxy": Object.keys(proxy.shape),
+  "network.max_sent": Object.keys(maxSent.shape),
+  rules: Object.keys(rule.shape),
+  "rules.examples": Object.keys(examples.shape),
+  approvals: Object.keys(approvals.shape),
 };
 
 export function policyJsonSchema(): object {

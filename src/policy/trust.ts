@@ -9,6 +9,7 @@ import { refusal } from "./problems.ts";
 import { findProjectPolicy, readProjectFile } from "./read-file.ts";
 import { openSource } from "./source.ts";
 import { readState, slotOf, writeState } from "./state-files.ts";
+import { caFiles, certificatesInFile } from "./upstream/roots.ts";
 
 const TRUST_FORMAT = 1;
 
@@ -20,6 +21,8 @@ interface TrustRecord {
   content: string;
   /** Where its mounts led: a link can be pointed elsewhere without a change to the policy. */
   mounts: string[];
+  /** The certificates in its `network.ca` files, which can change without it too. */
+  ca: string;
 }
 
 export interface TrustedPolicy {
@@ -31,7 +34,8 @@ export interface TrustedPolicy {
 export function requireTrust(source: PolicySource, projectRoot: string, host: HostContext): void {
   const stored = storedTrust(projectRoot, host);
   const current = trustRecord(source, projectRoot, host);
-  if (stored?.content === current.content && stored.mounts?.join("\0") === current.mounts.join("\0")) return;
+  const hasSameFiles = stored?.mounts?.join("\0") === current.mounts.join("\0") && (stored.ca ?? "") === current.ca;
+  if (hasSameFiles && stored.content === current.content) return;
   const openings = openingsOf(source, host.home);
   if (openings.length === 0) return;
   const state = stored ? "has changed since you trusted it" : "is not trusted yet";
@@ -70,7 +74,10 @@ export async function trustContent(
 
 function trustRecord(source: PolicySource, project: string, host: HostContext): TrustRecord {
   const mounts = (source.document.mounts ?? []).map((entry) => realOrSame(mountPath(entry, source, host.home)));
-  return { version: TRUST_FORMAT, project, content: source.content.toString("base64"), mounts };
+  const ca = caFiles(source, host.home)
+    .map(({ path }) => certificatesInFile(path))
+    .join("");
+  return { version: TRUST_FORMAT, project, content: source.content.toString("base64"), mounts, ca };
 }
 
 function storedTrust(projectRoot: string, host: HostContext): Partial<TrustRecord> | undefined {

@@ -102,9 +102,14 @@ class TreeReader {
 
   private convertScalar(scalar: Scalar.Parsed, path: KeyPath): unknown {
     const [start, end] = scalar.range;
+    // YAML would take the start of `! a || b` for a tag, and leave the opposite condition.
+    if (scalar.tag === "!") {
+      throw this.problem(start, `YAML drops the ! before ${keyName(path)}.`, "Put the whole value in quotes.");
+    }
     if (scalar.value === null) throw this.noValue(start, keyName(path));
     // YAML joins a list item that is indented too far to the one above it, and neither would match.
-    if (path.length > 0 && scalar.type === "PLAIN" && this.text.slice(start, end).includes("\n")) {
+    const mayWrap = path[0] === "rules" && path.length === 3 && (path[2] === "when" || path[2] === "reason");
+    if (path.length > 0 && !mayWrap && scalar.type === "PLAIN" && this.text.slice(start, end).includes("\n")) {
       const remedy = "Check the next line's indentation and commas, or put the value in quotes.";
       throw this.problem(start, `${keyName(path)} runs on into the next line.`, remedy);
     }

@@ -72,6 +72,23 @@ test("yaml and zod are loaded only for a policy that has not been seen before", 
   expect(libraries()).toEqual([]);
 });
 
+test.each([[[]], [["--json"]]])("what import %j prints is a policy, and what is lost goes to stderr", (flags) => {
+  const place = new Place();
+  const settings = {
+    network: { allowedDomains: ["a.test"], deniedDomains: [], httpProxyPort: 8080 },
+    filesystem: { denyRead: ["a\u202eb"], allowWrite: ["."], denyWrite: [] },
+  };
+  const { stdout, stderr } = cordon(place, [
+    "policy",
+    "import",
+    place.write("srt.json", JSON.stringify(settings)),
+    ...flags,
+  ]);
+  expect(stderr).toContain("WIDER: network.httpProxyPort");
+  const shown = JSON.parse(cordon(place, ["policy", "show", "--json", "--policy", place.write("new", stdout)]).stdout);
+  expect([shown.network.allow[0].host, shown.workspace.hide]).toEqual(["a.test", ["./a\u202eb"]]);
+});
+
 test("schema/policy.schema.json is what `cordon policy schema` prints", () => {
   const stored = readFileSync(join(REPOSITORY, "schema/policy.schema.json"), "utf8");
   expect(stored).toBe(cordon(new Place(), ["policy", "schema"]).stdout);

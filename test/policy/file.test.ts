@@ -54,7 +54,13 @@ const SAMPLE_POLICY = {
       { hostPort: 8080, port: 80 },
     ],
     presets: [],
+    unlisted: "deny",
+    ca: [],
+    caOrigins: [],
+    maxSent: {},
   },
+  rules: [],
+  approvals: { timeout: 300_000 },
 };
 
 test("with no policy there is no network, no variable and no mount", async () => {
@@ -136,16 +142,8 @@ test.each([
   "isolation: vm",
   "image: node:22",
   "workspace: { sensitive: [a] }",
-  "network: { allow: [{ host: a.test, methods: [GET] }] }",
-  "network: { allow: [{ host: a.test, paths: [/v1] }] }",
-  "network: { allow: [pypi] }",
-  "network: { unlisted: ask }",
-  "network: { ca: ca.pem }",
-  "network: { proxy: 'http://proxy.test' }",
   "capabilities: {}",
   "mcp: {}",
-  "rules: []",
-  "approvals: { timeout: 5m }",
 ])("%s is refused rather than ignored", async (text) => {
   expect(await refusalOf(new Place().loadText(text))).toMatch(
     /policy.yaml:1: .*This version of Cordon does not enforce/,
@@ -185,14 +183,6 @@ test("a variable keeps its spelling, and a printable policy keeps only its name"
   expect(policy.env).toEqual({ A: "1.10", B: "True", C: "007", D: "canary", E: "canary" });
   expect(Object.keys(withoutSecrets(policy).env)).toEqual(["A", "B", "C", "D", "E"]);
   expect(JSON.stringify(withoutSecrets(policy))).not.toContain("canary");
-});
-
-test("an administrator's policy stops every run", async () => {
-  const place = new Place();
-  await place.load();
-  place.write("etc/policy.yaml", "profile: text");
-  expect(await refusalOf(place.load())).toMatch(/does not enforce the administrator's policy/);
-  expect(await refusalOf(place.loadText("version: 1"))).toMatch(/administrator/);
 });
 
 test("mounts are relative to the policy file or to HOME", async () => {

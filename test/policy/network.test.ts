@@ -55,7 +55,7 @@ test.each([
   ["example.com:80-90", /not a port/],
   ["https://Example.com:8443/v1", /URL.*"example.com:8443"/s],
   ["nmp", /Did you mean "npm"/],
-  ["pypi", /only preset is npm/],
+  ["rubygems", /no preset "rubygems". The presets are npm, pypi/],
   ["npm:443", /takes no port/],
 ])("the entry '%s' is refused with the cause", async (entry, cause) => {
   expect(await refusalOf(new Place().load({ allow: [entry] }))).toMatch(cause);

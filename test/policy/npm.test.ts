@@ -21,7 +21,7 @@ function preset(place: Place): AllowedEntry {
 }
 
 function opened(place: Place): string[] {
-  return preset(place).rules.map(({ host, ports }) => `${host}:${ports}`);
+  return [...new Set(preset(place).rules.map(({ host, ports }) => `${host}:${ports}`))];
 }
 
 async function npm(place: Place, args: string[]): Promise<string> {
@@ -33,7 +33,7 @@ test("with no configuration the preset opens the public registry", async () => {
   const place = new Place();
   const { policy, upstreamNotes } = await place.load({ allow: ["npm"] });
   expect(opened(place)).toEqual(PUBLIC);
-  expect(policy.network.allow[0]).toMatchObject({ rule: "--allow npm", mayBePrivate: true });
+  expect(policy.network.allow[0]).toMatchObject({ rule: "--allow npm", methods: ["GET", "HEAD"] });
   expect([policy.network.presets, upstreamNotes]).toEqual([["npm"], []]);
 });
 
@@ -131,7 +131,6 @@ test("no token, password or key reaches the settings for the inside", () => {
   const place = new Place();
   const key = "-----BEGIN PRIVATE KEY-----\ncanary\n-----END PRIVATE KEY-----";
   const bundle = place.write("home/ca.pem", `${key}\n${rootCertificates[0]}\n# canary`);
-  place.host.env.NODE_EXTRA_CA_CERTS = place.write("extra.pem", `${rootCertificates[1]}\n${key}`);
   place.host.env.npm_config__auth = "canary";
   const lines = [
     "registry=https://canary:canary@npm.test/all/?token=canary",
@@ -142,13 +141,11 @@ test("no token, password or key reaches the settings for the inside", () => {
     "save-exact=true",
   ];
   place.write("home/.npmrc", lines.join("\n"));
-  const { tools, notes } = preset(place);
-  expect(JSON.stringify(preset(place))).not.toContain("canary");
+  const { rules, tools, roots, notes } = preset(place);
+  expect(JSON.stringify([rules, tools, roots, notes])).not.toContain("canary");
   expect(tools.homeFiles[".npmrc"]).toMatch(/^registry=https:\/\/npm.test\/all\/\nsave-exact=true\ncafile=/);
   expect(Object.values(tools.homeFiles)).toContain(`${rootCertificates[0]}\n`);
-  const extra = tools.env.NODE_EXTRA_CA_CERTS?.slice(place.host.home.length + 1) ?? "";
-  expect(tools.homeFiles[extra]).toBe(`${rootCertificates[1]}\n`);
-  expect(notes).toEqual([expect.stringMatching(/login for npm.test stays outside/), expect.stringMatching(/proxy/)]);
+  expect(notes).toEqual([expect.stringMatching(/login for npm.test stays outside/)]);
 });
 
 test("roots given inline become a file", () => {

@@ -4,6 +4,9 @@ import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { CordonError } from "../../src/core/errors.ts";
 import type { HostContext } from "../../src/core/host-context.ts";
+import type { NetworkPolicy } from "../../src/core/policy.ts";
+import { decideRequest } from "../../src/gateway/decide.ts";
+import { portOfUrl } from "../../src/policy/destination.ts";
 import { type LoadedPolicy, loadPolicy, type PolicyRequest } from "../../src/policy/load.ts";
 
 /** A home, a project and a state folder that last for one test. */
@@ -51,4 +54,16 @@ export async function refusalOf(attempt: Promise<unknown>): Promise<string> {
     return `${outcome.message}\n${outcome.remedy}`;
   }
   throw outcome;
+}
+
+/** Those of the requests, each written as METHOD URL, that the gateway would let through. */
+export function passing(network: NetworkPolicy, requests: string[]): string[] {
+  return requests.filter((request) => {
+    const [method = "", text = ""] = request.split(" ");
+    const url = new URL(text);
+    const scheme = url.protocol === "https:" ? "https" : "http";
+    const path = text.replace(/^.*?\/\/[^/]*/, "");
+    const destination = { host: url.hostname, port: portOfUrl(url) };
+    return decideRequest(network, { on: "http", scheme, ...destination, method, path, query: "" }).effect === "allow";
+  });
 }

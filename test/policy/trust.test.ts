@@ -118,14 +118,14 @@ test("a policy in the current subfolder is said to be unused", async () => {
 
 test.each([
   ["README", []],
-  ["package.json", ["registry.npmjs.org", "registry.yarnpkg.com"]],
-  ["pyproject.toml", ["pypi.org", "files.pythonhosted.org"]],
-])("init beside %s writes a trusted policy that allows %j", async (marker, hosts) => {
+  ["package.json", ["npm"]],
+  ["pyproject.toml", ["pypi"]],
+])("init beside %s writes a trusted policy that allows %j", async (marker, presets) => {
   const place = new Place();
   place.write(`project/${marker}`, "");
   const { path } = await initProject(place.project, place.host);
   const { policy, source } = await place.load();
-  expect([source, policy.network.allow.map(({ host }) => host)]).toEqual([path, hosts]);
+  expect([source, policy.network.presets]).toEqual([path, presets]);
 });
 
 test("the examples that init leaves in comments are valid", async () => {

@@ -26,7 +26,7 @@ export const registerPolicyCommands: Register = (program, host) => {
       printTrusted("Trusted", await trustProject(await projectRoot(host), host));
     });
 
-  const policy = program.command("policy").description("inspect the policy");
+  const policy = program.command("policy").description("inspect or import a policy");
   policy
     .command("show")
     .description("print the policy that a run with the same options would get")
@@ -40,6 +40,12 @@ export const registerPolicyCommands: Register = (program, host) => {
     .option("--timeout <duration>", "limit the run's time, such as 10m")
     .option("--json", "print JSON")
     .action((options: ShowOptions): Promise<void> => showPolicy(options, host));
+  policy
+    .command("import")
+    .description("print a policy made from a settings file of @anthropic-ai/sandbox-runtime")
+    .argument("<file>", "the settings, such as ~/.srt-settings.json")
+    .option("--json", "print the policy as JSON")
+    .action((file: string, { json }: { json?: boolean }): Promise<void> => importPolicy(file, json === true, host));
   policy
     .command("schema")
     .description("print the policy file's JSON Schema")
@@ -57,6 +63,15 @@ async function showPolicy({ policy: file, json, ...flags }: ShowOptions, host: H
   if (json) printJson(withoutSecrets(policy));
   else print(...describePolicy(policy));
   say(...(json ? [] : [source ? `From ${source}.` : "There is no policy file."]), ...upstreamNotes);
+}
+
+async function importPolicy(file: string, json: boolean, host: HostContext): Promise<void> {
+  const { importedLines, importSettings } = await import("../../policy/import/index.ts");
+  const { describeFinding } = await import("../../policy/import/findings.ts");
+  const imported = importSettings(file, await projectRoot(host), host);
+  if (json) printJson(imported.policy);
+  else print(...importedLines(imported));
+  say(...imported.findings.map(describeFinding));
 }
 
 function printTrusted(verb: string, { path, openings }: TrustedPolicy): void {

@@ -1,13 +1,11 @@
 import { existsSync } from "node:fs";
-import { dirname, isAbsolute, join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { isWithin } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { realOrSame } from "../mounts.ts";
+import { LARGEST_TOOL_FILE, OwnFiles } from "../own-files.ts";
 import { readToolFile } from "../read-file.ts";
 import { environmentKey, type NpmSettings, parseNpmrc, settingsFromEnvironment } from "./npmrc.ts";
-
-/** npm reads a file of any size, so the bound is one that no real file or CA bundle reaches. */
-export const LARGEST_NPM_FILE = 4 * 1024 * 1024;
 
 export interface NpmConfig {
   /** The person's own: variables, then the user's file, the global one and npm's built-in one. */
@@ -17,26 +15,20 @@ export interface NpmConfig {
 }
 
 export function readNpmConfig(projectRoot: string, host: HostContext): NpmConfig {
-  const inProject = (path: string): boolean => isWithin(path, projectRoot) || isWithin(realOrSame(path), projectRoot);
-  const readOutside = (path: string | undefined): NpmSettings =>
-    parseNpmrc((path && !inProject(path) && readToolFile(path, LARGEST_NPM_FILE)) || "", host.env);
-  const program = (name: string): string | undefined => {
-    const candidates = (host.env.PATH ?? "").split(":").map((folder) => join(folder, name));
-    const found = candidates.find((path) => isAbsolute(path) && existsSync(path) && !inProject(path));
-    return found && realOrSame(found);
-  };
+  const files = new OwnFiles(projectRoot, host);
+  const readOutside = (path: string | undefined): NpmSettings => parseNpmrc(files.read(path) ?? "", host.env);
   const pathSetting = (key: string, settings: NpmSettings): string | undefined => {
     const value = setting(settings, key);
-    const path = value && npmPath(value, host);
-    return path && !inProject(path) ? path : undefined;
+    const path = value && files.path(value);
+    return path && !files.inProject(path) ? path : undefined;
   };
 
   const variables = ownVariables(projectRoot, host);
-  const npm = program("npm");
+  const npm = files.program("npm");
   const builtIn = readOutside(npm && resolve(npm, "../../npmrc"));
   const user = readOutside(pathSetting("userconfig", layered(builtIn, variables)) ?? join(host.home, ".npmrc"));
   const known = layered(builtIn, user, variables);
-  const nodePrefix = join(host.env.DESTDIR ?? "", dirname(dirname(program("node") ?? process.execPath)));
+  const nodePrefix = join(host.env.DESTDIR ?? "", dirname(dirname(files.program("node") ?? process.execPath)));
   const prefix = pathSetting("prefix", known) ?? (host.env.PREFIX || nodePrefix);
   const global = readOutside(pathSetting("globalconfig", known) ?? resolve(host.cwd, prefix, "etc/npmrc"));
 
@@ -51,10 +43,6 @@ export function setting(settings: NpmSettings, key: string): string | undefined 
   return value === "" || value === "null" ? undefined : value;
 }
 
-export function npmPath(value: string, host: HostContext): string {
-  return value.startsWith("~/") ? resolve(host.home, value.slice(2)) : resolve(host.cwd, value);
-}
-
 /**
  * `npm run` and `npx` export the project's `.npmrc` as variables, where it would pass for the person's
  * own choice. Under a package manager, a variable therefore counts only if the project is silent on its key.
@@ -66,7 +54,7 @@ function ownVariables(projectRoot: string, host: HostContext): NpmSettings {
   for (const folder of new Set([projectRoot, host.cwd, localPrefix ?? projectRoot])) {
     const path = join(folder, ".npmrc");
     if (folder === host.home || !existsSync(path)) continue;
-    const text = readToolFile(path, LARGEST_NPM_FILE);
+    const text = readToolFile(path, LARGEST_TOOL_FILE);
     if (text === undefined) return new Map();
     for (const key of parseNpmrc(text, host.env).keys()) {
       variables.delete(environmentKey(key));

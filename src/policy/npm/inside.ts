@@ -1,14 +1,11 @@
 import { join } from "node:path";
 import type { HostContext } from "../../core/host-context.ts";
 import type { ToolSettings } from "../../core/policy.ts";
-import { readToolFile } from "../read-file.ts";
-import { LARGEST_NPM_FILE, npmPath, setting } from "./config.ts";
+import { setting } from "./config.ts";
 import type { NpmSettings } from "./npmrc.ts";
 import { DEFAULT_REGISTRY, type Registry } from "./registries.ts";
 
 const NPM_CA_FILE = ".config/cordon/npm-ca.pem";
-const NODE_CA_FILE = ".config/cordon/node-extra-ca.pem";
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----/g;
 
 /** An allow list, since any other key may hold a credential or name a host path. */
 const HARMLESS_KEYS = [
@@ -33,7 +30,12 @@ const HARMLESS_KEYS = [
 const HARMLESS_VALUE = /^[\w.:^~-]{1,64}$/;
 
 /** The files and variables that make npm, pnpm and yarn use the same registries and roots inside. */
-export function npmToolSettings(settings: NpmSettings, registries: Registry[], host: HostContext): ToolSettings {
+export function npmToolSettings(
+  settings: NpmSettings,
+  registries: Registry[],
+  roots: string | undefined,
+  host: HostContext,
+): ToolSettings {
   const tools: ToolSettings = { env: {}, homeFiles: {} };
   const lines = registries.map(({ key, url }) => `${key}=${iniValue(url)}`);
   for (const key of HARMLESS_KEYS) {
@@ -41,23 +43,14 @@ export function npmToolSettings(settings: NpmSettings, registries: Registry[], h
     if (value && HARMLESS_VALUE.test(value)) lines.push(`${key}=${value}`);
   }
 
-  // npm's own roots replace Node's, while NODE_EXTRA_CA_CERTS adds to them, so the two stay apart.
-  const npmRoots =
-    certificatesInFile(setting(settings, "cafile"), host) || certificatesIn(settings.get("ca")?.join("\n"));
-  const caFile = npmRoots ? join(host.home, NPM_CA_FILE) : undefined;
-  if (caFile) {
-    tools.homeFiles[NPM_CA_FILE] = npmRoots;
+  const caFile = join(host.home, NPM_CA_FILE);
+  if (roots) {
+    tools.homeFiles[NPM_CA_FILE] = roots;
     lines.push(`cafile=${iniValue(caFile)}`);
-  }
-  const nodeRoots = certificatesInFile(host.env.NODE_EXTRA_CA_CERTS, host);
-  if (nodeRoots) {
-    const file = nodeRoots === npmRoots ? NPM_CA_FILE : NODE_CA_FILE;
-    tools.homeFiles[file] = nodeRoots;
-    tools.env.NODE_EXTRA_CA_CERTS = join(host.home, file);
   }
 
   tools.homeFiles[".npmrc"] = `${lines.join("\n")}\n`;
-  tools.homeFiles[".yarnrc.yml"] = yarnSettings(registries, caFile);
+  tools.homeFiles[".yarnrc.yml"] = yarnSettings(registries, roots && caFile);
   const main = registries.find(({ key }) => key === "registry");
   if (main && main.url !== DEFAULT_REGISTRY) tools.env.COREPACK_NPM_REGISTRY = withoutSlash(main.url);
   return tools;
@@ -79,15 +72,6 @@ function yarnSettings(registries: Registry[], caFile: string | undefined): strin
     httpsCaFilePath: caFile,
   };
   return `${JSON.stringify(settings, undefined, 2)}\n`;
-}
-
-function certificatesInFile(path: string | undefined, host: HostContext): string {
-  return certificatesIn(path && readToolFile(npmPath(path, host), LARGEST_NPM_FILE));
-}
-
-/** A PEM file can hold a private key beside its certificates. Only those are taken. */
-function certificatesIn(pem: string | undefined): string {
-  return (pem?.replaceAll("\\n", "\n").match(CERTIFICATE) ?? []).map((certificate) => `${certificate}\n`).join("");
 }
 
 function iniValue(text: string): string {

@@ -1,76 +1,63 @@
 import type { HostContext } from "../../core/host-context.ts";
-import type { HostRule, ToolSettings } from "../../core/policy.ts";
 import { listed } from "../../core/text.ts";
-import { refusal } from "../problems.ts";
+import { OwnFiles } from "../own-files.ts";
+import { Mirrors, parseMirror } from "../presets/mirrors.ts";
+import type { Opened } from "../presets/preset.ts";
+import type { ProxySetting } from "../upstream/proxy.ts";
+import { certificatesIn, type Roots, rootsOfSetting } from "../upstream/roots.ts";
 import { type NpmConfig, readNpmConfig, setting } from "./config.ts";
 import { npmToolSettings } from "./inside.ts";
 import type { NpmSettings } from "./npmrc.ts";
-import { DEFAULT_REGISTRY, parseRegistry, type Registry, registryKeys } from "./registries.ts";
+import { DEFAULT_REGISTRY, type Registry, registryKeys } from "./registries.ts";
 
 const PUBLIC_HOST = new URL(DEFAULT_REGISTRY).hostname;
 /** Yarn's name for the public registry, which its lock files hold. */
-const YARN_HOST = "registry.yarnpkg.com";
-const PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+const YARN_REGISTRY = "https://registry.yarnpkg.com/";
 const CREDENTIAL_KEY = /(^|:)(_auth|_authtoken|_password|keyfile)$/i;
-const SECRET_VARIABLE = /token|secret|passw|auth|key/i;
-
-export interface Preset {
-  rules: HostRule[];
-  tools: ToolSettings;
-  notes: string[];
-}
+/** The first is npm's. Its older versions, Yarn and pnpm use the others. */
+const AUDIT_PATHS = ["advisories/bulk", "audits/quick", "audits"].map((path) => `/-/npm/v1/security/${path}`);
 
 /** Opens the registries that the person's own npm configuration names. */
-export function npmPreset(rule: string, projectRoot: string, host: HostContext): Preset {
+export function npmPreset(rule: string, projectRoot: string, host: HostContext): Opened {
   const config = readNpmConfig(projectRoot, host);
-  const registries = configuredRegistries(config.outside, host);
-  const destinations = new Map(registries.map(({ host, port }) => [`${host}:${port}`, { host, port }]));
-  if (destinations.has(`${PUBLIC_HOST}:443`)) destinations.set(`${YARN_HOST}:443`, { host: YARN_HOST, port: 443 });
+  const { outside } = config;
+  const mirrors = new Mirrors(
+    rule,
+    host,
+    [...outside].flatMap(([key, values]) => (CREDENTIAL_KEY.test(key) ? values : [])),
+  );
+  const registries = [...new Set(["registry", ...registryKeys(outside)])].flatMap((key): Registry[] => {
+    const text = setting(outside, key) ?? (key === "registry" ? DEFAULT_REGISTRY : undefined);
+    return text === undefined ? [] : [{ key, ...mirrors.open(text, `npm's setting "${key}"`) }];
+  });
+  const aliases = registries.some(({ url }) => url === DEFAULT_REGISTRY) ? [mirrors.open(YARN_REGISTRY)] : [];
+  for (const registry of [...registries, ...aliases]) mirrors.allowQueries(registry, AUDIT_PATHS);
+  const roots = npmRoots(outside, new OwnFiles(projectRoot, host));
+  const open = new Set(mirrors.rules.map((entry) => `${entry.host}:${entry.ports}`));
   return {
-    rules: [...destinations.values()].map(({ host, port }) => ({ host, ports: [port], rule, mayBePrivate: true })),
-    tools: npmToolSettings(config.outside, registries, host),
-    notes: [
-      ...projectNotes(config, new Set(destinations.keys())),
-      ...credentialNotes(config.outside, registries),
-      ...proxyNotes(config.outside, host),
-    ],
+    rules: mirrors.rules,
+    tools: npmToolSettings(outside, registries, roots[0]?.pem, host),
+    roots,
+    proxy: npmProxy(outside),
+    notes: [...projectNotes(config, open), ...credentialNotes(outside, registries)],
   };
 }
 
-function configuredRegistries(settings: NpmSettings, host: HostContext): Registry[] {
-  const secrets = knownSecrets(settings, host);
-  return [...new Set(["registry", ...registryKeys(settings)])].flatMap((key) => {
-    const text = setting(settings, key) ?? (key === "registry" ? DEFAULT_REGISTRY : undefined);
-    if (text === undefined) return [];
-    const registry = parseRegistry(key, text);
-    // The value is not repeated: it can hold a password.
-    if (!registry) {
-      throw refusal(
-        `npm's setting "${key}" is not an http or https URL with a name or an IPv4 address, or it uses an unset variable.`,
-        `Look at it with: npm config get ${key}`,
-      );
-    }
-    const steps = new URL(registry.url).pathname.split("/");
-    if (secrets.some((secret) => steps.includes(secret))) {
-      throw refusal(
-        `npm's setting "${key}" has a token in its path, which the sandbox would get.`,
-        "Use a URL without the token, or allow the registry's host instead of the preset.",
-      );
-    }
-    return [registry];
-  });
+function npmRoots(settings: NpmSettings, files: OwnFiles): Roots[] {
+  const inFile = rootsOfSetting("npm's cafile", setting(settings, "cafile"), files);
+  const pem = certificatesIn(settings.get("ca")?.join("\n").replaceAll("\\n", "\n")).join("");
+  return inFile.length > 0 || !pem ? inFile : [{ setting: "npm's ca", pem }];
 }
 
-function knownSecrets(settings: NpmSettings, host: HostContext): string[] {
-  return [
-    ...[...settings].flatMap(([key, values]) => (CREDENTIAL_KEY.test(key) ? values : [])),
-    ...Object.entries(host.env).flatMap(([name, value]) => (value && SECRET_VARIABLE.test(name) ? [value] : [])),
-  ].filter((secret) => secret.length >= 12);
+function npmProxy(settings: NpmSettings): ProxySetting | undefined {
+  const key = ["https-proxy", "proxy"].find((name) => (setting(settings, name) ?? "false") !== "false");
+  const url = key && setting(settings, key);
+  return url ? { setting: `npm's ${key}`, url, except: settings.get("noproxy")?.join(",") || undefined } : undefined;
 }
 
 function projectNotes({ project }: NpmConfig, open: Set<string>): string[] {
   const wanted = registryKeys(project)
-    .flatMap((key) => parseRegistry(key, setting(project, key) ?? "") ?? [])
+    .flatMap((key) => parseMirror(setting(project, key) ?? "") ?? [])
     .map(({ host, port }) => `${host}:${port}`);
   const flags = [...new Set(wanted)].filter((entry) => !open.has(entry)).map((entry) => `--allow ${entry}`);
   if (flags.length === 0) return [];
@@ -87,10 +74,4 @@ function credentialNotes(settings: NpmSettings, registries: Registry[]): string[
   return [
     `Your npm login for ${listed([...new Set(hosts)])} stays outside, so packages that need it will not install.`,
   ];
-}
-
-function proxyNotes(settings: NpmSettings, host: HostContext): string[] {
-  const configured = ["https-proxy", "proxy"].some((key) => (setting(settings, key) ?? "false") !== "false");
-  if (!configured && !PROXY_VARIABLES.some((name) => host.env[name])) return [];
-  return ["npm is set to use a proxy, but this version of Cordon connects to the registry directly."];
 }

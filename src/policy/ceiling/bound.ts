@@ -1,0 +1,78 @@
+import { isWithin } from "../../core/files.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import type { ApprovalPolicy, Policy } from "../../core/policy.ts";
+import type { PolicySource } from "../document.ts";
+import { type EffectivePolicy, effectivePolicy } from "../effective.ts";
+import { mountPath, realOrSame } from "../mounts.ts";
+import type { PolicyRequest } from "../request.ts";
+import { Bounds } from "./bounds.ts";
+import { boundedNetwork, refuseAnyNetwork } from "./network.ts";
+import type { Ceiling } from "./read.ts";
+
+/** The effective policy of a run under the administrator's ceiling. */
+export async function boundedPolicy(
+  ceiling: Ceiling,
+  source: PolicySource | undefined,
+  request: PolicyRequest,
+  projectRoot: string,
+  host: HostContext,
+): Promise<EffectivePolicy> {
+  const bounds = new Bounds(ceiling, source);
+  const { policy, tools, notes } = await effectivePolicy(source, request, projectRoot, host);
+  const most = ceiling.policy;
+  const isText = most.profile === "text";
+  if (isText) {
+    const asked = request.profile ?? source?.document.profile;
+    if (asked === "coding") bounds.refuse(request.profile ? "--profile" : "profile", "the coding profile");
+    refuseAnyNetwork(bounds, policy.network);
+  }
+  checkLists(bounds, policy, host);
+  const bounded: Policy = {
+    ...policy,
+    profile: isText ? "text" : policy.profile,
+    limits: bounds.lowered("limits", policy.limits, most.limits),
+    workspace: {
+      readOnly: isText || policy.workspace.readOnly,
+      // `show` takes back only a default, never an entry of `hide`.
+      hide: [...policy.workspace.hide, ...most.workspace.hide],
+      show: policy.workspace.show,
+      protect: [...policy.workspace.protect, ...most.workspace.protect],
+    },
+    network: boundedNetwork(bounds, policy.network),
+    rules: [...most.rules, ...policy.rules],
+    approvals: boundedApprovals(bounds, policy.approvals),
+  };
+  return { policy: bounded, tools, notes: [...notes, ...bounds.notes] };
+}
+
+function checkLists(bounds: Bounds, policy: Policy, host: HostContext): void {
+  const { ceiling, source } = bounds;
+  const { pass_env: passable, mounts, workspace } = ceiling.document;
+  for (const name of policy.passEnv) {
+    const index = source?.document.pass_env?.indexOf(name) ?? -1;
+    if (passable && !passable.includes(name))
+      bounds.refuse(index < 0 ? "--env" : `pass_env[${index}]`, `passing ${name}`);
+  }
+  for (const [index, pattern] of policy.workspace.show.entries()) {
+    if (workspace?.show && !workspace.show.includes(pattern))
+      bounds.refuse(`workspace.show[${index}]`, `showing ${pattern}`);
+  }
+  if (!mounts || !source) return;
+  const folders = ceiling.policy.mounts.map(realOrSame);
+  for (const [index, entry] of (source.document.mounts ?? []).entries()) {
+    const real = realOrSame(mountPath(entry, source, host.home));
+    if (!folders.some((folder) => isWithin(real, folder))) bounds.refuse(`mounts[${index}]`, `showing ${real}`);
+  }
+}
+
+function boundedApprovals(bounds: Bounds, asked: ApprovalPolicy): ApprovalPolicy {
+  const { document, policy } = bounds.ceiling;
+  const { timeout, webhook } = policy.approvals;
+  // A webhook is told what the sandbox asked for, and does not pass the gateway.
+  const isFixed = webhook !== undefined || document.network?.allow !== undefined || policy.profile === "text";
+  if (isFixed && asked.webhook !== undefined && asked.webhook !== webhook)
+    bounds.refuse("approvals.webhook", "this webhook");
+  const written = bounds.source?.document.approvals?.timeout === undefined ? {} : { timeout: asked.timeout };
+  const limited = document.approvals?.timeout === undefined ? {} : bounds.lowered("approvals", written, { timeout });
+  return { ...asked, ...limited, ...(webhook && { webhook }) };
+}

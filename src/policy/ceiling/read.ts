@@ -1,0 +1,71 @@
+import { CordonError } from "../../core/errors.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import type { HostRule, Policy } from "../../core/policy.ts";
+import { type PolicySource, placeOf } from "../document.ts";
+import { effectivePolicy } from "../effective.ts";
+import { parsePolicy } from "../parse.ts";
+import { placed, refusal } from "../problems.ts";
+import { readNamedFile } from "../read-file.ts";
+import type { PolicyDocument } from "../schema.ts";
+
+const NOWHERE = "/nonexistent";
+
+/** A preset follows its user's settings. In the ceiling it must not, or a user could choose what it stands for. */
+const NO_USER: HostContext = {
+  cwd: NOWHERE,
+  env: { PATH: "/usr/bin", PREFIX: "/usr" },
+  home: NOWHERE,
+  user: "nobody",
+  stateDir: NOWHERE,
+};
+
+/** The administrator's policy. */
+export interface Ceiling {
+  path: string;
+  /** Says which keys were written: one that is left out bounds nothing. */
+  document: PolicyDocument;
+  /** Its entries and rules have the file's path before their names. */
+  policy: Policy;
+}
+
+export async function readCeiling(path: string): Promise<Ceiling> {
+  try {
+    // The parse cache is not used, because the person can write to it.
+    const content = readNamedFile(path);
+    const source = { ...parsePolicy(content, path), path, content };
+    refuseUserKeys(source);
+    const { policy } = await effectivePolicy(source, {}, NOWHERE, NO_USER);
+    return { path, document: source.document, policy: namedAfter(path, policy) };
+  } catch (error) {
+    if (!(error instanceof CordonError)) throw error;
+    const remedy = `No run starts until the administrator repairs this ceiling. ${error.remedy ?? ""}`.trim();
+    throw new CordonError(error.message, { remedy, cause: error });
+  }
+}
+
+function refuseUserKeys(source: PolicySource): void {
+  const { env, mounts = [] } = source.document;
+  if (env) throw placed(placeOf(source, "env"), refusal("A ceiling cannot set variables.", "Remove the key."));
+  const index = mounts.findIndex((entry) => /^~(\/|$)/.test(entry));
+  if (index < 0) return;
+  throw placed(
+    placeOf(source, `mounts[${index}]`),
+    refusal("A user can choose where ~ leads.", "Write an absolute path."),
+  );
+}
+
+function namedAfter(path: string, policy: Policy): Policy {
+  const { network } = policy;
+  const named = (entry: HostRule): HostRule => ({ ...entry, rule: `${path}: ${entry.rule}` });
+  return {
+    ...policy,
+    rules: policy.rules.map((rule) => ({ ...rule, name: `${path}: ${rule.name}` })),
+    network: {
+      ...network,
+      allow: network.allow.map(named),
+      deny: network.deny.map(named),
+      caOrigins: network.caOrigins?.map((origin) => ({ ...origin, setting: `${path}: ${origin.setting}` })),
+      proxy: network.proxy && { ...network.proxy, setting: `${path}: ${network.proxy.setting}` },
+    },
+  };
+}

@@ -1,0 +1,43 @@
+import type { Rule } from "../core/policy.ts";
+import { type PolicySource, placeOf } from "./document.ts";
+import { at, placed, refusal } from "./problems.ts";
+import { ruleProblem } from "./rules/index.ts";
+
+const NAME = /^[\p{L}\p{N}][\p{L}\p{N}_ .-]{0,79}$/u;
+/** Decisions of Cordon's own have such names. */
+const RESERVED = /^(network|gateway|approvals?|limits|workspace)\./;
+
+/** The file's `rules`, each type-checked and tried on its examples. */
+export function resolveRules(source: PolicySource): Rule[] {
+  const keys = new Map<string, string>();
+  return (source.document.rules ?? []).map(({ then: effect, examples, ...written }, index) => {
+    const key = `rules[${index}]`;
+    at(placeOf(source, `${key}.name`), () => checkName(written.name, keys.get(written.name)));
+    keys.set(written.name, key);
+    const rule: Rule = { ...written, effect, origin: `${source.path}:${source.lines[key]}` };
+    if (rule.when?.trim() === "") {
+      throw placed(
+        placeOf(source, `${key}.when`),
+        refusal("The condition is empty.", "To cover every action, leave it out."),
+      );
+    }
+    const problem = ruleProblem(rule, examples);
+    if (problem === undefined) return rule;
+    const isInCondition = rule.when !== undefined && ruleProblem(rule) !== undefined;
+    throw placed(
+      placeOf(source, isInCondition ? `${key}.when` : examples ? `${key}.examples` : key),
+      refusal(problem, `Correct the rule "${rule.name}". docs/rules.md lists what a condition can use.`),
+    );
+  });
+}
+
+function checkName(name: string, earlier: string | undefined): void {
+  if (earlier) throw refusal(`${earlier} is already named "${name}".`, "Give each rule its own name.");
+  if (!NAME.test(name)) {
+    throw refusal(
+      `"${name}" cannot be a rule's name.`,
+      "Use up to 80 letters, digits, spaces, dots, dashes and underscores.",
+    );
+  }
+  if (RESERVED.test(name)) throw refusal(`"${name}" could be taken for a setting.`, "Use a dash in place of the dot.");
+}
