@@ -19,6 +19,7 @@ struct child {
 struct report {
   bool failed;
   int value;  // errno, or the child's pid as its container sees it.
+  uint32_t container;
   char step[512];
 };
 
@@ -31,8 +32,9 @@ static void report_to_init(int error, const char *step) {
   send_packet(report_socket, &report, sizeof report, -1);
 }
 
-void report_started(int listener) {
-  must(send_packet(report_socket, &(struct report){.value = getpid()}, sizeof(struct report), listener), "report");
+void report_started(int listener, uint32_t container) {
+  struct report report = {.value = getpid(), .container = container};
+  must(send_packet(report_socket, &report, sizeof report, listener), "report to init");
 }
 
 void leave_init(void) { close_all_but(report_socket); }
@@ -46,7 +48,7 @@ static void read_reports(struct watch *watch, uint32_t events) {
   ssize_t got;
   while ((got = receive_packet(watch->fd, &report, sizeof report, &listener, MSG_DONTWAIT)) == sizeof report) {
     report.step[sizeof report.step - 1] = '\0';
-    if (listener >= 0) watch_trapped_calls(listener);
+    if (listener >= 0) watch_trapped_calls(listener, report.container);
     if (report.failed) send_fields(FRAME_FAIL, child->id, "ns", report.value, report.step);
     else send_fields(FRAME_OK, child->id, "n", report.value);
   }

@@ -61,9 +61,11 @@ void handle_container(struct frame *frame) {
   const char *hostname = field_text(frame);
   const char *address = field_text(frame);
   bool wants_all_ports = field_number(frame);
+  bool judges_exec = field_number(frame);
   char **read_only_paths = field_list(frame);
   struct container *container = allocate(sizeof *container);
   container->id = frame->id;
+  container->judges_exec = judges_exec;
 
   // Init needs none of these itself, so it stays in those of the newest container.
   must(unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS), "create a network namespace");

@@ -8,6 +8,7 @@ struct listener;
 struct container {
   uint32_t id;
   int pids, mounts, network, ipc, hostname;  // Namespace descriptors.
+  bool judges_exec;
   struct listener *listeners;
   struct container *next;
 };

@@ -118,7 +118,7 @@ static void allow_usual_sockets(void) {
   answer(FAIL_WITH(EAFNOSUPPORT));
 }
 
-static void build_program(void) {
+static void build_program(bool traps_exec) {
   const uint32_t namespaces =
       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   load(offsetof(struct seccomp_data, arch));
@@ -143,14 +143,18 @@ static void build_program(void) {
     answer_if(BPF_JEQ, AF_UNIX, SECCOMP_RET_ALLOW);
     answer(FAIL_WITH(EAFNOSUPPORT));
   }
+  if (traps_exec) {
+    answer_if(BPF_JEQ, SYS_execve, SECCOMP_RET_USER_NOTIF);
+    answer_if(BPF_JEQ, SYS_execveat, SECCOMP_RET_USER_NOTIF);
+  }
   for (size_t i = 0; i < COUNT(trapped); i++) answer_if(BPF_JEQ, trapped[i], SECCOMP_RET_USER_NOTIF);
   for (size_t i = 0; i < COUNT(absent); i++) answer_if(BPF_JEQ, absent[i], FAIL_WITH(ENOSYS));
   for (size_t i = 0; i < COUNT(forbidden); i++) answer_if(BPF_JEQ, forbidden[i], FAIL_WITH(EPERM));
   answer(SECCOMP_RET_ALLOW);
 }
 
-int install_filter(void) {
-  build_program();
+int install_filter(bool traps_exec) {
+  build_program(traps_exec);
   struct sock_fprog filter = {length, program};
   const unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER;
   // From Linux 5.19, a signal cannot interrupt a call that init is already working on.

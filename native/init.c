@@ -7,6 +7,7 @@
 #include "network.h"
 #include "plan.h"
 #include "process.h"
+#include "seccomp.h"
 #include "stream.h"
 #include "tree.h"
 
@@ -53,6 +54,7 @@ static void (*const handlers[])(struct frame *frame) = {
     [FRAME_DIAL] = handle_dial,          [FRAME_DNS_ANSWER] = handle_dns_answer,
     [FRAME_EXPORT] = handle_file_job,    [FRAME_IMPORT] = handle_file_job,
     [FRAME_MEASURE] = handle_file_job,   [FRAME_DISCARD] = handle_file_job,
+    [FRAME_EXEC_ANSWER] = handle_exec_answer,
 };
 
 static void dispatch(struct watch *watch, uint32_t events) {

@@ -2,9 +2,29 @@
 // nothing here is a boundary.
 #include <sys/ioctl.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include "loop.h"
 #include "seccomp.h"
+
+enum { MOST_HELPERS = 32 };
+
+struct notifier {
+  struct watch watch;
+  uint32_t container;
+};
+
+// Helpers are outside the workload's limits, so their number is bounded.
+pid_t fork_helper(void) {
+  static pid_t helpers[MOST_HELPERS];
+  for (int i = 0; i < MOST_HELPERS; i++) {
+    siginfo_t ended = {0};
+    if (helpers[i] > 0 && waitid(P_PID, helpers[i], &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid) continue;
+    if ((helpers[i] = fork()) == 0) report_failure = NULL;
+    return helpers[i];
+  }
+  return -1;
+}
 
 void continue_call(int listener, const struct seccomp_notif *call) {
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
@@ -27,11 +47,14 @@ static void receive_call(struct watch *watch, uint32_t events) {
     return free(watch);
   }
   struct seccomp_notif call = {0};
-  if (ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0) handle_rename(watch->fd, &call);
+  if (ioctl(watch->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) return;
+  bool is_exec = call.data.nr == SYS_execve || call.data.nr == SYS_execveat;
+  if (is_exec) handle_exec(watch->fd, &call, ((struct notifier *)watch)->container);
+  else handle_rename(watch->fd, &call);
 }
 
-void watch_trapped_calls(int listener) {
-  struct watch *watch = allocate(sizeof *watch);
-  *watch = (struct watch){.fd = listener, .ready = receive_call};
-  watch_for(watch, EPOLLIN);
+void watch_trapped_calls(int listener, uint32_t container) {
+  struct notifier *notifier = allocate(sizeof *notifier);
+  *notifier = (struct notifier){{.fd = listener, .ready = receive_call}, container};
+  watch_for(&notifier->watch, EPOLLIN);
 }

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "child.h"
@@ -70,11 +71,13 @@ static _Noreturn void become_workload(const struct container *container, const s
   if (terminal >= 0) must(ioctl(terminal, TIOCSCTTY, 0), "take the terminal");
   drop_capabilities();
   must(chdir(request->cwd), "enter %s", request->cwd);
-  int listener = install_filter();
+  int listener = install_filter(container->judges_exec);
   if (terminal >= 0) become_foreground_job(terminal);
   set_limits(request->most_processes);
-  report_started(listener);
+  report_started(listener, container->id);
   close(listener);
+  // Init has to read our arguments to have them judged. We hold no descriptor or right of its any more.
+  if (container->judges_exec) prctl(PR_SET_DUMPABLE, 1);
   execute(request->argv, request->env);
 }
 

@@ -4,14 +4,12 @@
 #include <dirent.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <sys/vfs.h>
-#include <sys/wait.h>
 
 #include "plan.h"
 #include "seccomp.h"
 
-enum { MOST_HELPERS = 16, MOST_DEPTH = 256 };
+enum { MOST_DEPTH = 256 };
 
 // A path as the caller meant it.
 struct place {
@@ -121,7 +119,6 @@ static int rename_folder(const struct place *from, const struct place *to, unsig
 // In the helper. Init's other descriptors are closed, so that no path can lead to one.
 static _Noreturn void help_rename(int listener, const struct seccomp_notif *call, struct place *from) {
   struct place to;
-  report_failure = NULL;
   dup2(listener, 0);
   dup2(from->start, 1);
   listener = 0, from->start = 1;
@@ -136,23 +133,11 @@ static _Noreturn void help_rename(int listener, const struct seccomp_notif *call
   _exit(0);
 }
 
-// Helpers are outside the workload's limits, so their number is bounded.
-static pid_t *free_helper_slot(void) {
-  static pid_t helpers[MOST_HELPERS];
-  for (int i = 0; i < MOST_HELPERS; i++) {
-    siginfo_t ended = {0};
-    if (!helpers[i] || waitid(P_PID, helpers[i], &ended, WEXITED | WNOHANG) < 0 || ended.si_pid) return &helpers[i];
-  }
-  return NULL;
-}
-
 void handle_rename(int listener, const struct seccomp_notif *call) {
   struct place from;
   if (!read_place(listener, call, 0, &from)) return continue_call(listener, call);
-  pid_t *slot = is_overlay_folder(&from) ? free_helper_slot() : NULL;
-  pid_t helper = slot ? fork() : -1;
+  pid_t helper = is_overlay_folder(&from) ? fork_helper() : -1;
   if (helper == 0) help_rename(listener, call, &from);
-  if (slot) *slot = helper > 0 ? helper : 0;
   if (helper < 0) continue_call(listener, call);
   close(from.start);
 }

@@ -1,13 +1,15 @@
 #pragma once
 #include <linux/seccomp.h>
 
-#include "system.h"
+#include "wire.h"
 
 // filter.c. Returns the listener for the calls that the filter traps.
-int install_filter(void);
+int install_filter(bool traps_exec);
 
 // notifier.c. A process can have only one listener, so all that init wants to see goes through here.
-void watch_trapped_calls(int listener);
+void watch_trapped_calls(int listener, uint32_t container);
+// Like fork(), for work on a call that could block. Fails while too many such helpers are alive.
+pid_t fork_helper(void);
 // Lets the call go on in the kernel.
 void continue_call(int listener, const struct seccomp_notif *call);
 void finish_call(int listener, const struct seccomp_notif *call, int error);
@@ -16,3 +18,7 @@ bool read_call_text(int listener, const struct seccomp_notif *call, uint64_t add
 
 // rename.c
 void handle_rename(int listener, const struct seccomp_notif *call);
+
+// exec.c
+void handle_exec(int listener, const struct seccomp_notif *call, uint32_t container);
+void handle_exec_answer(struct frame *frame);

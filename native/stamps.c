@@ -15,7 +15,7 @@ void handle_stamp(struct frame *frame) {
     stamps[2 * i] = status.st_ctim.tv_sec * 1e3 + status.st_ctim.tv_nsec / 1e6;
     stamps[2 * i + 1] = status.st_ino;
   }
-  send_bytes(FRAME_OK, frame->id, (struct bytes){(char *)stamps, 2 * count * sizeof *stamps});
+  send_fields(FRAME_OK, frame->id, "b", (struct bytes){(char *)stamps, 2 * count * sizeof *stamps});
   free(stamps);
   close(root);
 }

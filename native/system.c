@@ -66,6 +66,13 @@ int open_in_root(int root, const char *path, int flags) {
   return fd;
 }
 
+int open_plainly(int folder, const char *path, int flags) {
+  struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
+  return syscall(SYS_openat2, folder, path, &how, sizeof how);
+}
+
+void ignore_signal(int number) { (void)number; }
+
 union descriptor_message {
   struct cmsghdr header;
   char space[CMSG_SPACE(sizeof(int))];

@@ -33,6 +33,10 @@ int write_text(const char *path, const char *text);
 void close_all_but(int kept);
 // Resolves path as if root were "/", so that no link leads out of it.
 int open_in_root(int root, const char *path, int flags);
+// As openat(), but through none of the links in /proc that lead to an open file.
+int open_plainly(int folder, const char *path, int flags);
+// A handler that only interrupts a system call.
+void ignore_signal(int number);
 // One packet, with a descriptor unless that is -1.
 ssize_t send_packet(int socket, const void *data, size_t size, int fd);
 ssize_t receive_packet(int socket, void *data, size_t size, int *fd, int flags);

@@ -57,7 +57,7 @@ void send_raw(enum frame_type type, uint32_t id, const void *data, size_t size) 
 }
 
 void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...) {
-  char payload[8192], digits[16];
+  char *payload = NULL, digits[16];
   size_t used = 0;
   va_list values;
   va_start(values, kinds);
@@ -72,7 +72,7 @@ void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...) {
       field = va_arg(values, struct bytes);
     }
     uint32_t size = field.size;
-    if (used + sizeof size + size + 1 > sizeof payload) abort();
+    if (!(payload = realloc(payload, used + sizeof size + size + 1))) die("allocate memory");
     memcpy(payload + used, &size, sizeof size);
     memcpy(payload + used + sizeof size, field.data, size);
     used += sizeof size + size;
@@ -80,14 +80,6 @@ void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...) {
   }
   va_end(values);
   send_raw(type, id, payload, used);
-}
-
-void send_bytes(enum frame_type type, uint32_t id, struct bytes field) {
-  uint32_t size = field.size;
-  char *payload = allocate(sizeof size + size + 1);
-  memcpy(payload, &size, sizeof size);
-  memcpy(payload + sizeof size, field.data, size);
-  send_raw(type, id, payload, sizeof size + size + 1);
   free(payload);
 }
 

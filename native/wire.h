@@ -18,6 +18,8 @@ enum frame_type {
   FRAME_SUSPENDED,
   FRAME_CONNECTION,
   FRAME_DNS_QUERY,
+  FRAME_EXEC,
+  FRAME_EXEC_WITHDRAWN,
 
   FRAME_PREPARE = 32,
   FRAME_CONTAINER,
@@ -32,6 +34,7 @@ enum frame_type {
   FRAME_MEASURE,
   FRAME_DISCARD,
   FRAME_STAMP,
+  FRAME_EXEC_ANSWER,
 };
 
 struct bytes {
@@ -58,7 +61,5 @@ char **field_list(struct frame *frame);
 void send_raw(enum frame_type type, uint32_t id, const void *data, size_t size);
 // One letter of `kinds` for each field: n (unsigned), s (char *), b (struct bytes).
 void send_fields(enum frame_type type, uint32_t id, const char *kinds, ...);
-// A frame with one field, of any size.
-void send_bytes(enum frame_type type, uint32_t id, struct bytes field);
 // Fails one request with errno. The id 0 stands for the whole sandbox.
 void send_failure(uint32_t id, const char *step);

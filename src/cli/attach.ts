@@ -16,6 +16,8 @@ export interface AttachOptions {
 
 export interface Attachment {
   exited: Promise<ExitStatus>;
+  /** Holds back the output and takes the keys, until the function that it returns is called. */
+  borrowTerminal(onKeys: (keys: Buffer) => void): () => void;
   /** Gives the signals back, waits for the last output, and restores the terminal. Resolves to a failed write, if any. */
   detach(): Promise<Error | undefined>;
 }
@@ -56,14 +58,40 @@ export function attach(child: SandboxProcess, wiring: LocalWiring, options: Atta
   if (isInteractive) setRaw(true);
   if (wiring.readsInput) process.stdin.on("error", () => child.stdin.end()).pipe(child.stdin);
   else child.stdin.end();
-  const copies = [copyOutput(child.stdout, () => process.stdout)];
-  if (child.stderr !== child.stdout) copies.push(copyOutput(child.stderr, () => process.stderr));
+  let isBorrowed = false;
+  const copies = [
+    copyOutput(
+      child.stdout,
+      () => process.stdout,
+      () => isBorrowed,
+    ),
+  ];
+  if (child.stderr !== child.stdout)
+    copies.push(
+      copyOutput(
+        child.stderr,
+        () => process.stderr,
+        () => isBorrowed,
+      ),
+    );
 
   return {
     // An interrupted command did not do its work, whatever it says.
     exited: child.exited.then((status) =>
       wasInterrupted && status.exitCode === 0 ? { exitCode: EXIT_INTERRUPTED } : status,
     ),
+    borrowTerminal(onKeys: (keys: Buffer) => void): () => void {
+      isBorrowed = true;
+      for (const output of [child.stdout, child.stderr]) output.pause();
+      process.stdin.unpipe(child.stdin).on("data", onKeys).resume();
+      return () => {
+        isBorrowed = false;
+        process.stdin.off("data", onKeys).pipe(child.stdin);
+        for (const output of [child.stdout, child.stderr]) output.resume();
+        // A full-screen program draws itself again.
+        child.signal("SIGWINCH", "group");
+      };
+    },
     async detach(): Promise<Error | undefined> {
       for (const [name, handler] of handlers) process.off(name, handler);
       const failures = await Promise.all(copies);
@@ -82,7 +110,7 @@ function setRaw(isRaw: boolean): void {
 }
 
 /** If our side is closed, so is the command's pipe, and it gets SIGPIPE as it would outside. */
-function copyOutput(from: Readable, open: () => NodeJS.WriteStream): Promise<Error | undefined> {
+function copyOutput(from: Readable, open: () => NodeJS.WriteStream, isHeld: () => boolean): Promise<Error | undefined> {
   return new Promise((resolve) => {
     let to: NodeJS.WriteStream | undefined;
     const fail = (error: Error): void => {
@@ -97,7 +125,7 @@ function copyOutput(from: Readable, open: () => NodeJS.WriteStream): Promise<Err
     from.on("data", (chunk: Buffer) => {
       to ??= open()
         .on("error", fail)
-        .on("drain", () => from.resume());
+        .on("drain", () => isHeld() || from.resume());
       if (!to.write(chunk)) from.pause();
     });
   });

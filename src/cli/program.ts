@@ -7,6 +7,7 @@ import { sweepLeftovers } from "../run/leftovers.ts";
 import { RunStore } from "../run/store.ts";
 import { recoverApplies } from "../workspace/recover.ts";
 import type { Register } from "./command.ts";
+import { registerApprovalCommands } from "./commands/approvals.ts";
 import { registerChangeCommands } from "./commands/changes.ts";
 import { registerCheckCommands } from "./commands/check.ts";
 import { registerLiveCommands } from "./commands/live.ts";
@@ -18,12 +19,14 @@ import { say } from "./output.ts";
 import { reportError } from "./report.ts";
 
 const OTHER_COMMANDS: Register[] = [
-  registerLiveCommands,
   registerChangeCommands,
   registerRecordCommands,
   registerRunsCommands,
   registerPolicyCommands,
   registerCheckCommands,
+  // After the policy commands, which it adds one to.
+  registerLiveCommands,
+  registerApprovalCommands,
 ];
 
 /** Runs the command line and sets `process.exitCode`. */

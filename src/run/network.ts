@@ -1,8 +1,8 @@
 import { CordonError, errorCode } from "../core/errors.ts";
-import type { Emit } from "../core/event.ts";
+import type { HostContext } from "../core/host-context.ts";
 import type { NetworkHandler, OutboundConnection } from "../core/network.ts";
 import type { HostRule, NetworkPolicy, PublishedPort } from "../core/policy.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import type { Gateway, GatewayOptions } from "../gateway/gateway.ts";
 import type { Publication } from "../gateway/publish.ts";
 import type { Container } from "../sandbox/sandbox.ts";
 
@@ -11,16 +11,16 @@ const WEB_PORTS = [80, 443];
 /** Joins a container's traffic to a gateway, which is loaded at the first packet. */
 export class RunNetwork implements NetworkHandler {
   readonly published: PublishedPort[] = [];
-  private readonly policy: NetworkPolicy;
-  private readonly emit: Emit;
+  private readonly options: GatewayOptions;
+  private readonly host: HostContext;
   private readonly publications: Publication[] = [];
   private readonly caught = new Set<number>();
   private gateway: Promise<Gateway> | undefined;
   private isClosed = false;
 
-  constructor(policy: NetworkPolicy, emit: Emit) {
-    this.policy = policy;
-    this.emit = emit;
+  constructor(options: GatewayOptions, host: HostContext) {
+    this.options = options;
+    this.host = host;
   }
 
   async answerDns(query: Buffer): Promise<Buffer | undefined> {
@@ -34,8 +34,8 @@ export class RunNetwork implements NetworkHandler {
 
   /** Opens the ports that the policy names, inside and on the host. */
   async connect(container: Container): Promise<void> {
-    await this.catchPorts(container, this.policy.allow);
-    for (const { hostPort, port } of this.policy.publish) {
+    await this.catchPorts(container, this.options.policy.allow);
+    for (const { hostPort, port } of this.options.policy.publish) {
       const { publishPort } = await import("../gateway/publish.ts");
       const publication = await publishPort(hostPort, () => container.dial(port));
       this.publications.push(publication);
@@ -63,8 +63,8 @@ export class RunNetwork implements NetworkHandler {
     }
   }
 
-  async allow(rules: HostRule[]): Promise<void> {
-    (await this.loadGateway()).allow(rules);
+  async setPolicy(policy: NetworkPolicy): Promise<void> {
+    (await this.loadGateway()).setPolicy(policy);
   }
 
   async close(): Promise<void> {
@@ -74,8 +74,8 @@ export class RunNetwork implements NetworkHandler {
   }
 
   private loadGateway(): Promise<Gateway> {
-    this.gateway ??= import("../gateway/gateway.ts").then(
-      ({ Gateway }) => new Gateway({ policy: this.policy, emit: this.emit }),
+    this.gateway ??= Promise.all([import("../gateway/gateway.ts"), import("../gateway/roots.ts")]).then(
+      ([{ Gateway }, { hostRoots }]) => new Gateway({ ...this.options, ca: () => hostRoots(this.host) }),
     );
     return this.gateway;
   }

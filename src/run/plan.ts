@@ -25,6 +25,8 @@ export interface RunRequest {
 export interface RunPlan {
   project: Project;
   cwd: string;
+  /** Kept to read the policy again. */
+  request: PolicyRequest;
   policy: Policy;
   workspace: WorkspacePlan;
   tools: ToolSettings;
@@ -55,12 +57,14 @@ export async function planRun(
   const workspace = await planWorkspace(project, policy.workspace, host, readStamps);
   const cwd = realpathSync.native(host.cwd);
   const passed = policy.passEnv.flatMap((name) => (host.env[name] === undefined ? [] : [[name, host.env[name]]]));
+  const isOffline = policy.network.allow.length === 0 && policy.network.unlisted === "deny";
   return {
     project,
     cwd,
+    request: request.policy,
     policy,
     workspace,
-    tools: mergeTools([workspace.tools, policy.network.allow.length > 0 ? loaded.tools : OFFLINE_TOOLS]),
+    tools: mergeTools([workspace.tools, loaded.tools, ...(isOffline ? [OFFLINE_TOOLS] : [])]),
     env: { ...Object.fromEntries(passed), ...policy.env },
     links: projectLink(host, cwd, project.root),
     from,

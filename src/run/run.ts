@@ -1,13 +1,14 @@
 import type { Denial } from "../audit/denials.ts";
-import { CordonError, EXIT_CORDON_FAILED, EXIT_TIME_LIMIT, errorMessage } from "../core/errors.ts";
+import { EXIT_CORDON_FAILED, EXIT_TIME_LIMIT, errorMessage } from "../core/errors.ts";
 import type { EndReason } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { LimitName } from "../core/limits.ts";
 import type { ExitStatus, SandboxProcess, Wiring } from "../sandbox/sandbox.ts";
 import { type ChangeSummary, exportChanges } from "../workspace/export.ts";
+import type { LivePolicy } from "./live-policy.ts";
 import type { RunRequest } from "./plan.ts";
 import { retireScratch } from "./scratch.ts";
-import { type RunParts, startParts, writeHomeFiles } from "./start.ts";
+import { type RunParts, startParts } from "./start.ts";
 import { limitDecision } from "./watchdog.ts";
 
 /** Between asking a command to end and killing it. */
@@ -43,6 +44,7 @@ export class Run {
   private exports: Promise<unknown> = Promise.resolve();
   private stopReason: "stopped" | "time" | "disk" | undefined;
   private graceTimer: NodeJS.Timeout | undefined;
+  private live: Promise<LivePolicy> | undefined;
   private discarded: Promise<void> | undefined;
 
   private constructor(parts: RunParts) {
@@ -83,22 +85,9 @@ export class Run {
     this.graceTimer = setTimeout(() => void this.parts.container.kill(), reason === "disk" ? 0 : GRACE_MS);
   }
 
-  /** Widens the network's allow list. Returns notes for the person. */
-  async allow(entry: string, user: string): Promise<string[]> {
-    const { plan, host, network, container, sandbox, emit } = this.parts;
-    if (plan.policy.profile === "text") {
-      throw new CordonError("The text profile has no network.", { remedy: "Start the run with the coding profile." });
-    }
-    const { resolveAllowEntry } = await import("../policy/allow.ts");
-    const { refuseIfDenied } = await import("../policy/network.ts");
-    const { rules, tools, notes } = resolveAllowEntry(entry, `cordon allow ${entry}`, plan.project.root, host);
-    refuseIfDenied(rules, plan.policy.network.deny);
-    await network.catchPorts(container, rules);
-    await emit({ type: "policy.allow", entry, user });
-    await network.allow(rules);
-    await writeHomeFiles(sandbox, tools.homeFiles);
-    Object.assign(sandbox.env, tools.env);
-    return notes ?? [];
+  livePolicy(): Promise<LivePolicy> {
+    this.live ??= import("./live-policy.ts").then(({ LivePolicy }) => new LivePolicy(this.parts));
+    return this.live;
   }
 
   /** Stores what has changed so far. */
@@ -125,6 +114,8 @@ export class Run {
     await container.kill();
     clearTimeout(this.graceTimer);
     await Promise.all(this.exitsRecorded);
+    await attempt(() => this.parts.actions.close());
+    await attempt(() => this.parts.execGuard?.close());
     await attempt(() => network.close());
     const struck = (await attempt(() => this.recordLimits())) ?? [];
     await attempt(() => sandbox.relaxLimits());

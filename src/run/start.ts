@@ -3,6 +3,7 @@ import { DenialTally } from "../audit/denials.ts";
 import type { Emit } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { Enforcement } from "../core/limits.ts";
+import type { ToolSettings } from "../core/policy.ts";
 import { processIdentity } from "../core/process-identity.ts";
 import { HOME_TREE, type TreeEntry } from "../core/tree.ts";
 import { withoutSecrets } from "../policy/load.ts";
@@ -13,11 +14,14 @@ import { KernelLimits } from "../sandbox/container/limits.ts";
 import { removeScratch } from "../sandbox/container/scratch.ts";
 import type { Container, Sandbox } from "../sandbox/sandbox.ts";
 import { beginChanges } from "../workspace/begin.ts";
+import { ActionPolicy } from "./action-policy.ts";
+import type { ExecGuard } from "./exec-guard.ts";
 import { claimResources, releaseResources } from "./leftovers.ts";
 import { RunNetwork } from "./network.ts";
 import { planRun, type RunPlan, type RunRequest } from "./plan.ts";
 import { scratchOf } from "./scratch.ts";
 import { type RunInfo, RunStore } from "./store.ts";
+import { TlsTrust } from "./tls-trust.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const MOST_HIDDEN_PATHS_RECORDED = 100;
@@ -32,6 +36,10 @@ export interface RunParts {
   sandbox: Sandbox;
   container: Container;
   network: RunNetwork;
+  actions: ActionPolicy;
+  /** Only in a run with `exec` rules. */
+  execGuard: ExecGuard | undefined;
+  trust: TlsTrust;
   watchdog: Watchdog;
   enforced: Enforcement;
   record: RecordWriter;
@@ -81,6 +89,7 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
   const release = (): Promise<void> => releaseResources(store, info.id, limits.folders);
   claimResources(store, info.id, limits.folders);
   undo.push(release);
+  const trust = new TlsTrust(host);
   const sandbox = startContainerSandbox(launcher, {
     host,
     project: project.root,
@@ -88,7 +97,7 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
     stages: workspace.stages,
     mounts: [...policy.mounts, ...workspace.readOnlyPaths],
     links: plan.links,
-    tools: plan.tools,
+    tools: await trust.extend(plan.tools, policy),
     limits,
   });
   undo.push(() => sandbox.stop());
@@ -98,10 +107,26 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
     denials.add(event);
     return record.emit(event);
   };
-  const network = new RunNetwork(policy.network, emit);
+  const recordDurably: Emit = async (event) => {
+    await emit(event);
+    await record.seal();
+  };
+  const isCi = !["", "0", "false"].includes(host.env.CI ?? "");
+  const actions = await ActionPolicy.create(policy, { run: info, record: recordDurably, isCi });
+  const hasExecRules = policy.rules.some((rule) => rule.on === "exec");
+  const execGuard = hasExecRules ? new (await import("./exec-guard.ts")).ExecGuard(actions, emit) : undefined;
+  const needsRequests = (name: string, port: number): boolean => actions.needsRequests(name, port);
+  const gatewayOptions = {
+    policy: policy.network,
+    emit,
+    judge: actions.judge,
+    needsRequests,
+    authority: trust.authority,
+  };
+  const network = new RunNetwork(gatewayOptions, host);
   undo.push(() => network.close());
   const readOnlyPaths = workspace.stages.filter((stage) => !stage.writable).map((stage) => stage.path);
-  const container = sandbox.createContainer({ network, readOnlyPaths });
+  const container = sandbox.createContainer({ network, readOnlyPaths, judgeExec: execGuard?.judge });
 
   // The launcher is at work meanwhile, so from here to `ready` costs next to no time.
   const record = (await import("../record/writer.ts")).openRecord(folder, host);
@@ -109,7 +134,21 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
   beginChanges(folder, project, workspace, policy.workspace, Date.parse(info.startedAt));
   const watchdog = new Watchdog(policy.limits, folder);
   const enforced = { ...sandbox.enforced, limits: { ...sandbox.enforced.limits, ...watchdog.enforced } };
-  const parts = { ...basics, sandbox, container, network, watchdog, enforced, record, emit, denials, release };
+  const parts = {
+    ...basics,
+    sandbox,
+    container,
+    network,
+    actions,
+    execGuard,
+    trust,
+    watchdog,
+    enforced,
+    record,
+    emit,
+    denials,
+    release,
+  };
   await recordStart(parts);
 
   await sandbox.ready;
@@ -139,14 +178,14 @@ async function recordStart({ host, info, plan, enforced, emit }: RunParts): Prom
   await emit({ type: "workspace.hide", paths, count: hidden.length, home: host.home });
 }
 
-async function restore({ folder, plan, sandbox }: RunParts, fromFolder: string): Promise<void> {
+async function restore({ folder, plan, sandbox, trust }: RunParts, fromFolder: string): Promise<void> {
   const { restoreChanges } = await import("../workspace/restore.ts");
   await restoreChanges(fromFolder, folder, sandbox.files);
   // The earlier HOME has the settings of its own time.
-  await writeHomeFiles(sandbox, plan.tools.homeFiles);
+  await writeHomeFiles(sandbox, (await trust.extend(plan.tools, plan.policy)).homeFiles);
 }
 
-export function writeHomeFiles(sandbox: Sandbox, files: Record<string, string>): Promise<void> {
+export function writeHomeFiles(sandbox: Sandbox, files: ToolSettings["homeFiles"]): Promise<void> {
   async function* once(content: Buffer): AsyncGenerator<Buffer> {
     yield content;
   }

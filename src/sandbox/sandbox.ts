@@ -48,7 +48,25 @@ export interface SandboxProcess {
   onSuspended?: () => void;
 }
 
+/** A program that a process is about to start. All of it is the workload's word. */
+export interface ExecAttempt {
+  pid: number;
+  /** As it was called. */
+  path: string;
+  /** Where that leads after links; empty if unknown. */
+  file: string;
+  /** The start of the file, if it begins with `#!`. */
+  interpreter: string;
+  argv: string[];
+  cwd: string;
+}
+
+/** Resolves to text for the process's stderr, which refuses the start, or to undefined. Never rejects. */
+export type JudgeExec = (attempt: ExecAttempt, signal: AbortSignal) => Promise<string | undefined>;
+
 export interface ContainerOptions {
+  /** Asked before each program starts. The signal is aborted if the process dies meanwhile. */
+  judgeExec?: JudgeExec;
   /** Without one, the container has loopback and nothing else. */
   network?: NetworkHandler;
   /** False for a kernel that cannot divert every port: only those given to `catchPort` then reach `network`. */

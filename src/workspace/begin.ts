@@ -45,7 +45,7 @@ export function beginChanges(
     hidden,
     protect: policy.protect,
     hooksPath,
-    excludes: plan.tools.homeFiles[EXCLUDES_FILE] ?? "",
+    excludes: String(plan.tools.homeFiles[EXCLUDES_FILE] ?? ""),
     repositories,
     searchPath,
   });

@@ -40,3 +40,17 @@ export async function stopCommand(host: HostContext, reference: string | undefin
   const wasRunning = await stopRun(host, selected);
   say(`run ${selected.run.name ?? selected.run.id} ${wasRunning ? "stopped" : "had already ended"}`);
 }
+
+/** Exits 1 if some of the edits are not in force. */
+export async function reloadCommand(host: HostContext, reference: string | undefined): Promise<number> {
+  const selected = selectLiveRun(host, reference);
+  const reloaded = await askRun(host, selected, { ask: "reload", user: host.user });
+  if (!reloaded) throw notRunning(selected);
+  const { applied, needsRestart, notes } = reloaded;
+  say(
+    applied.length > 0 ? `now in force: ${applied.join(", ")}` : "nothing that a live run can take has changed",
+    ...notes,
+  );
+  if (needsRestart.length > 0) say(`not in force until a new run: ${needsRestart.join(", ")}`);
+  return needsRestart.length > 0 ? 1 : 0;
+}

@@ -29,4 +29,12 @@ export const registerLiveCommands: Register = (program, host) => {
     .description("end a live run, and keep its changes")
     .argument("[run]")
     .action(async (run: string | undefined) => (await actions()).stopCommand(host, run));
+  program.commands
+    .find((command) => command.name() === "policy")
+    ?.command("reload")
+    .description("apply the edited policy to a live run")
+    .argument("[run]")
+    .action(async (run: string | undefined) => {
+      process.exitCode = await (await actions()).reloadCommand(host, run);
+    });
 };

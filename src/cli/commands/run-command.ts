@@ -3,6 +3,7 @@ import type { HostContext } from "../../core/host-context.ts";
 import type { PolicyRequest } from "../../policy/request.ts";
 import { serveControl } from "../../run/control/server.ts";
 import { Run } from "../../run/run.ts";
+import { AskPrompt, askNotices } from "../ask-prompt.ts";
 import { attach } from "../attach.ts";
 import { say } from "../output.ts";
 import { reportError } from "../report.ts";
@@ -35,6 +36,12 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
   const control = serveControl(run);
   const { time, disk } = parts.plan.policy.limits;
   const attachment = attach(child, wiring, { maySuspend: time === undefined && disk === undefined });
+  parts.actions.watcher =
+    wiring.stdin === "terminal"
+      ? new AskPrompt(attachment, async (id, answer) =>
+          (await parts.actions.approvals()).answer(id, { ...answer, by: host.user }),
+        )
+      : askNotices;
   const outcome = await run.finish(attachment.exited.finally(() => control.close()));
   const writeFailure = await attachment.detach();
   await control.drained();

@@ -9,7 +9,14 @@ import type { SandboxProcess } from "../../sandbox/sandbox.ts";
 import type { Command } from "../run.ts";
 import type { SelectedRun } from "../select.ts";
 import { RunStore, runState } from "../store.ts";
-import { type ControlRequest, controlAddress, readFailure } from "./requests.ts";
+import {
+  type ControlAnswers,
+  type ControlRequest,
+  controlAddress,
+  LARGEST_REQUEST,
+  type Question,
+  readFailure,
+} from "./requests.ts";
 
 class RunEnded extends CordonError {}
 
@@ -32,27 +39,38 @@ function tryConnect(runFolder: string): Promise<Socket | undefined> {
 }
 
 /** A run does not listen while it starts or ends, so this waits for one or the other. */
-async function openChannel(host: HostContext, { run, folder }: SelectedRun): Promise<Channel | undefined> {
+async function openChannel(
+  host: HostContext,
+  { run, folder }: SelectedRun,
+  signal?: AbortSignal,
+): Promise<Channel | undefined> {
   while (isRunning(host, run.id)) {
+    signal?.throwIfAborted();
     const socket = await tryConnect(folder);
     if (socket)
-      return new Channel(socket, { explain: readFailure, lost: () => new RunEnded(`Run ${run.id} has ended.`) });
+      return new Channel(socket, {
+        largestFrame: LARGEST_REQUEST,
+        explain: readFailure,
+        lost: () => new RunEnded(`Run ${run.id} has ended.`),
+      });
     await pause();
   }
   return undefined;
 }
 
-/** Resolves to the run's notes for the person, or to undefined if it is not running. */
-export async function askRun(
+/** Resolves to the run's answer, or to undefined if it is not running. */
+export async function askRun<Q extends Question>(
   host: HostContext,
   selected: SelectedRun,
-  request: ControlRequest,
-): Promise<string[] | undefined> {
+  request: Q,
+  signal?: AbortSignal,
+): Promise<ControlAnswers[Q["ask"]] | undefined> {
   for (;;) {
-    const channel = await openChannel(host, selected);
+    const channel = await openChannel(host, selected, signal);
     if (!channel) return undefined;
+    signal?.addEventListener("abort", () => channel.fail(signal.reason));
     try {
-      return JSON.parse((await channel.request(Frame.control, [JSON.stringify(request)])).text()) as string[];
+      return JSON.parse((await channel.request(Frame.control, [JSON.stringify(request)])).text());
     } catch (error) {
       if (!(error instanceof RunEnded)) throw error;
     } finally {

@@ -1,8 +1,10 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { EventBody } from "../../core/event.ts";
+import type { Answer, Ask } from "../../policy/approvals/desk.ts";
 import type { Channel } from "../../sandbox/protocol/channel.ts";
 import { type FieldReader, Frame } from "../../sandbox/protocol/frames.ts";
+import type { Reloaded } from "../live-policy.ts";
 import type { Command } from "../run.ts";
 
 /** What another `cordon` command can ask of a live run. */
@@ -11,7 +13,23 @@ export type ControlRequest =
   | { ask: "export" }
   | { ask: "allow"; entry: string; user: string }
   | { ask: "record"; event: EventBody }
+  | { ask: "reload"; user: string }
+  | { ask: "approvals" }
+  | { ask: "answer"; id: string; answer: Answer }
   | { ask: "exec"; command: Command };
+
+export interface ControlAnswers {
+  stop: true;
+  export: true;
+  record: true;
+  answer: true;
+  /** Notes for the person. */
+  allow: string[];
+  reload: Reloaded;
+  approvals: Ask[];
+}
+
+export type Question = Exclude<ControlRequest, { ask: "exec" }>;
 
 /** Enough for the paths of a large apply. */
 export const LARGEST_REQUEST = 64 * 1024 * 1024;

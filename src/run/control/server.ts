@@ -4,7 +4,14 @@ import { Channel } from "../../sandbox/protocol/channel.ts";
 import { type FieldReader, Frame } from "../../sandbox/protocol/frames.ts";
 import type { Run } from "../run.ts";
 import { ExecRelay } from "./exec-relay.ts";
-import { type ControlRequest, controlAddress, LARGEST_REQUEST, sendFailure } from "./requests.ts";
+import {
+  type ControlAnswers,
+  type ControlRequest,
+  controlAddress,
+  LARGEST_REQUEST,
+  type Question,
+  sendFailure,
+} from "./requests.ts";
 
 export interface ControlServer {
   /** Takes no more requests, and resolves once those in hand are answered. Commands that were started go on. */
@@ -65,11 +72,15 @@ export function serveControl(run: Run): ControlServer {
   };
 }
 
-async function answer(run: Run, request: Exclude<ControlRequest, { ask: "exec" }>): Promise<string[]> {
-  if (request.ask === "allow") return run.allow(request.entry, request.user);
+async function answer(run: Run, request: Question): Promise<ControlAnswers[Question["ask"]]> {
+  const { actions, emit, record } = run.parts;
+  if (request.ask === "allow") return (await run.livePolicy()).allow(request.entry, request.user);
+  if (request.ask === "reload") return (await run.livePolicy()).reload(request.user);
+  if (request.ask === "approvals") return (await actions.approvals()).list();
   if (request.ask === "stop") run.stop("stopped");
   else if (request.ask === "export") await run.exportChanges();
-  else if (request.ask === "record") await run.parts.emit(request.event).then(() => run.parts.record.seal());
+  else if (request.ask === "answer") await (await actions.approvals()).answer(request.id, request.answer);
+  else if (request.ask === "record") await emit(request.event).then(() => record.seal());
   else throw new CordonError("This run was started by an older Cordon, which cannot do that.");
-  return [];
+  return true;
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathToBytes } from "../../core/path-bytes.ts";
+import type { ToolSettings } from "../../core/policy.ts";
 import { HOME_TREE, type MaskEntry, type Stage } from "../../core/tree.ts";
 import type { Field } from "../protocol/frames.ts";
 import type { RootEntry } from "./host-view/index.ts";
@@ -18,7 +19,7 @@ export interface RootOptions {
   hostEntries: RootEntry[];
   stages: Stage[];
   home: string;
-  homeFiles: Record<string, string>;
+  homeFiles: ToolSettings["homeFiles"];
   /** Tells the private folders apart from those of an earlier start on the same scratch space. */
   generation: string;
 }

@@ -13,6 +13,8 @@ export const Frame = {
   suspended: 19,
   connection: 20,
   dnsQuery: 21,
+  exec: 22,
+  execWithdrawn: 23,
 
   prepare: 32,
   container: 33,
@@ -27,6 +29,7 @@ export const Frame = {
   measure: 42,
   discard: 43,
   stamp: 44,
+  execAnswer: 45,
 
   /** Only on a run's control socket. */
   control: 64,

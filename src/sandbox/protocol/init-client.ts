@@ -14,6 +14,8 @@ import { decodeTree, encodeTree } from "./tree-stream.ts";
 /** What an export may send beyond the bytes on disk, which holes and hard links would multiply without end. */
 const EXPORT_SLACK = 4 * 1024 ** 3;
 
+/** A command line can have 6 MiB. */
+const LARGEST_FRAME = 8 * 1024 * 1024;
 const STAMPS_IN_A_FRAME = 4000;
 
 interface FileJob {
@@ -26,12 +28,17 @@ export class InitClient {
   private readonly channel: Channel;
   private readonly containers = new Map<number, RemoteContainer>();
 
+  private readonly heldCalls = new Map<number, AbortController>();
+
   constructor(transport: Duplex, explain: (errno: number, step: string) => Error) {
     this.channel = new Channel(transport, {
+      largestFrame: LARGEST_FRAME,
       explain: (fields) => explain(fields.number(), fields.text()),
       lost: () => new CordonError("The sandbox ended unexpectedly."),
       unclaimed: (type, id, fields) => {
         if (type === Frame.connection) this.accept(id, fields);
+        else if (type === Frame.exec) this.judgeExec(id, fields);
+        else if (type === Frame.execWithdrawn) this.heldCalls.get(id)?.abort();
       },
     });
   }
@@ -53,7 +60,7 @@ export class InitClient {
 
   createContainer(options: ContainerOptions, mostProcesses: number): Container {
     const container = new RemoteContainer(this.channel, options, mostProcesses);
-    if (options.network) this.containers.set(container.id, container);
+    if (options.network || options.judgeExec) this.containers.set(container.id, container);
     return container;
   }
 
@@ -110,6 +117,25 @@ export class InitClient {
       },
     });
     return { stream, done: done.promise };
+  }
+
+  private judgeExec(id: number, fields: FieldReader): void {
+    const judge = this.containers.get(fields.number())?.judgeExec;
+    if (!judge) throw new Error("The sandbox asked about a program in a container that has no rules.");
+    const [pid, path, file, interpreter, cwd] = [
+      fields.number(),
+      fields.text(),
+      fields.text(),
+      fields.text(),
+      fields.text(),
+    ];
+    const argv = fields.text().split("\0").slice(0, -1);
+    const call = new AbortController();
+    this.heldCalls.set(id, call);
+    void judge({ pid, path, file, interpreter, argv, cwd }, call.signal).then((refusal) => {
+      this.heldCalls.delete(id);
+      this.channel.send(Frame.execAnswer, id, [refusal ?? ""]);
+    });
   }
 
   private accept(id: number, fields: FieldReader): void {

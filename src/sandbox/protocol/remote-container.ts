@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import { deferred } from "../../core/deferred.ts";
 import { errorCode } from "../../core/errors.ts";
 import { type NetworkHandler, SANDBOX_ADDRESS } from "../../core/network.ts";
-import type { Container, ContainerOptions, SandboxProcess, SpawnOptions } from "../sandbox.ts";
+import type { Container, ContainerOptions, JudgeExec, SandboxProcess, SpawnOptions } from "../sandbox.ts";
 import type { Channel } from "./channel.ts";
 import { type FieldReader, Frame, listField } from "./frames.ts";
 import { startRemoteProcess } from "./remote-process.ts";
@@ -17,6 +17,7 @@ const MOST_BACKLOG = 16 * 1024 * 1024;
 export class RemoteContainer implements Container {
   readonly id: number;
   readonly network: NetworkHandler | undefined;
+  readonly judgeExec: JudgeExec | undefined;
   readonly ready: Promise<{ catchesAllPorts: boolean }>;
   private readonly channel: Channel;
   private readonly mostProcesses: number;
@@ -27,11 +28,18 @@ export class RemoteContainer implements Container {
   constructor(channel: Channel, options: ContainerOptions, mostProcesses: number) {
     this.channel = channel;
     this.network = options.network;
+    this.judgeExec = options.judgeExec;
     this.mostProcesses = mostProcesses;
     const ready = deferred<{ catchesAllPorts: boolean }>();
     this.ready = ready.promise;
     const address = options.network ? SANDBOX_ADDRESS : "";
-    const fields = [HOSTNAME, address, options.catchAllPorts ?? true, ...listField(options.readOnlyPaths ?? [])];
+    const fields = [
+      HOSTNAME,
+      address,
+      options.catchAllPorts ?? true,
+      options.judgeExec !== undefined,
+      ...listField(options.readOnlyPaths ?? []),
+    ];
     this.id = channel.begin(Frame.container, fields, {
       frame: (type, answer) => {
         if (type === Frame.ok) ready.resolve({ catchesAllPorts: answer.number() === 1 });

@@ -1,0 +1,109 @@
+import type { Action, Decision, JudgeOptions } from "../core/decision.ts";
+import { errorMessage } from "../core/errors.ts";
+import type { Emit } from "../core/event.ts";
+import type { Policy } from "../core/policy.ts";
+import type { ApprovalDesk, Ask } from "../policy/approvals/desk.ts";
+import type { RuleSet, RunFacts } from "../policy/rules/index.ts";
+import type { RunInfo } from "./store.ts";
+
+/** Whoever shows a run's asks to the person. */
+export interface AskWatcher {
+  opened(ask: Ask): void;
+  closed(ask: Ask, outcome: Decision): void;
+  warn(message: string): void;
+}
+
+export interface ActionPolicyOptions {
+  run: RunInfo;
+  /** Resolves once the event is on the disk. */
+  record: Emit;
+  isCi: boolean;
+}
+
+const FACTS: RunFacts = { tainted: false };
+
+/** A run's rules and approvals. With no rule and no ask, neither is loaded. */
+export class ActionPolicy {
+  watcher: AskWatcher | undefined;
+  private readonly options: ActionPolicyOptions;
+  private readonly ending = new AbortController();
+  private policy: Policy;
+  private rules: RuleSet | undefined;
+  private desk: Promise<ApprovalDesk> | undefined;
+
+  private constructor(policy: Policy, options: ActionPolicyOptions) {
+    this.policy = policy;
+    this.options = options;
+  }
+
+  static async create(policy: Policy, options: ActionPolicyOptions): Promise<ActionPolicy> {
+    const actions = new ActionPolicy(policy, options);
+    await actions.setPolicy(policy);
+    return actions;
+  }
+
+  /** What waited under the old policy is denied, since the new one has not judged it. */
+  async setPolicy(policy: Policy): Promise<void> {
+    const desk = await this.desk;
+    this.rules =
+      policy.rules.length > 0 ? (await import("../policy/rules/index.ts")).compileRules(policy.rules) : undefined;
+    this.policy = policy;
+    desk?.forgetAnswers();
+    await desk?.denyAll("policy reload", "The policy changed while it waited. Try it again.");
+  }
+
+  needsRequests(host: string, port: number): boolean {
+    return this.rules?.needsRequests(host, port) ?? false;
+  }
+
+  /** What the rules say, before anyone is asked. */
+  decide(action: Action): Decision | undefined {
+    return this.rules?.decide(action, FACTS);
+  }
+
+  readonly judge = async (action: Action, options: JudgeOptions = {}): Promise<Decision | undefined> => {
+    const decision = this.decide(action) ?? options.ask;
+    return decision?.effect === "ask" ? (await this.approvals()).ask(action, decision, options.signal) : decision;
+  };
+
+  approvals(): Promise<ApprovalDesk> {
+    this.desk ??= import("../policy/approvals/desk.ts").then(
+      ({ ApprovalDesk }) =>
+        new ApprovalDesk({
+          record: this.options.record,
+          timeout: () => this.policy.approvals.timeout,
+          unattended: () =>
+            this.options.isCi && !this.policy.approvals.webhook
+              ? "CI is set, with no approvals.webhook to tell anyone."
+              : undefined,
+          onOpen: (ask) => {
+            this.watcher?.opened(ask);
+            void this.announce(ask);
+          },
+          onClose: (ask, outcome) => this.watcher?.closed(ask, outcome),
+        }),
+    );
+    return this.desk;
+  }
+
+  async close(): Promise<void> {
+    this.ending.abort();
+    await (await this.desk)?.close();
+  }
+
+  private async announce(ask: Ask): Promise<void> {
+    const { webhook } = this.policy.approvals;
+    if (!webhook) return;
+    try {
+      await (await import("../policy/approvals/webhook.ts")).announce(
+        webhook,
+        this.options.run,
+        ask,
+        this.ending.signal,
+      );
+    } catch (error) {
+      const cause = errorMessage((error as Error).cause ?? error);
+      if (!this.ending.signal.aborted) this.watcher?.warn(`approvals.webhook was not told of ask ${ask.id}: ${cause}`);
+    }
+  }
+}

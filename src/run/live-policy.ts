@@ -1,0 +1,110 @@
+import type { Policy, ToolSettings } from "../core/policy.ts";
+import { checkAllowedLive, resolveAllowEntry } from "../policy/allow.ts";
+import { liveChanges } from "../policy/live.ts";
+import { loadPolicy, withoutSecrets } from "../policy/load.ts";
+import { mergeTools } from "../policy/tools.ts";
+import { type RunParts, writeHomeFiles } from "./start.ts";
+
+export interface Reloaded {
+  applied: string[];
+  needsRestart: string[];
+  notes: string[];
+}
+
+const judgesPrograms = (policy: Policy): boolean => policy.rules.some((rule) => rule.on === "exec");
+
+/** Changes to a live run's policy, one at a time. Each is recorded before it takes effect. */
+export class LivePolicy {
+  private readonly parts: RunParts;
+  private readonly allowedLive: string[] = [];
+  private policy: Policy;
+  private tools: ToolSettings;
+  private turn: Promise<unknown> = Promise.resolve();
+
+  constructor(parts: RunParts) {
+    this.parts = parts;
+    this.policy = parts.plan.policy;
+    this.tools = parts.plan.tools;
+  }
+
+  /** Resolves to notes for the person. */
+  allow(entry: string, user: string): Promise<string[]> {
+    return this.inTurn(async () => {
+      const { policy, tools, notes } = this.widened(this.policy, entry);
+      await this.parts.network.catchPorts(this.parts.container, policy.network.allow);
+      await this.parts.emit({ type: "policy.allow", entry, user });
+      this.allowedLive.push(entry);
+      return [...notes, ...(await this.adopt(policy, tools))];
+    });
+  }
+
+  /** Reads the policy again, under the same trust as at the start. What `cordon allow` added stays, if it still may. */
+  reload(user: string): Promise<Reloaded> {
+    return this.inTurn(async () => {
+      const { plan, host, network, container, actions, emit } = this.parts;
+      const loaded = await loadPolicy(plan.request, plan.project.root, host);
+      const notes = [...(loaded.upstreamNotes ?? [])];
+      let wanted = loaded.policy;
+      for (const entry of this.allowedLive) {
+        try {
+          wanted = this.widened(wanted, entry).policy;
+        } catch {
+          notes.push(`${entry}, which cordon allow had added, is no longer allowed.`);
+        }
+      }
+      const { applied, needsRestart } = liveChanges(this.policy, wanted);
+      const cannotJudge = judgesPrograms(wanted) && !judgesPrograms(plan.policy);
+      if (cannotJudge) needsRestart.push("exec rules, since the run began with none");
+      const rules = cannotJudge ? wanted.rules.filter((rule) => rule.on !== "exec") : wanted.rules;
+      const policy = {
+        ...this.policy,
+        rules,
+        approvals: wanted.approvals,
+        network: { ...wanted.network, publish: this.policy.network.publish },
+      };
+      if (applied.length === 0) return { applied, needsRestart, notes };
+      await network.catchPorts(container, policy.network.allow);
+      await emit({ type: "policy.reload", policy: withoutSecrets(policy), user });
+      await actions.setPolicy(policy);
+      return { applied, needsRestart, notes: [...notes, ...(await this.adopt(policy, loaded.tools))] };
+    });
+  }
+
+  private widened(policy: Policy, entry: string): { policy: Policy; tools: ToolSettings; notes: string[] } {
+    const { plan, host } = this.parts;
+    const opened = resolveAllowEntry(entry, `cordon allow ${entry}`, plan.project.root, host);
+    checkAllowedLive(opened.rules, policy);
+    const { allow, ca } = policy.network;
+    const network = {
+      ...policy.network,
+      allow: [...allow, ...opened.rules],
+      ca: [...new Set([...ca, ...(opened.roots ?? []).map(({ pem }) => pem)])],
+    };
+    return { policy: { ...policy, network }, tools: opened.tools, notes: opened.notes ?? [] };
+  }
+
+  private async adopt(policy: Policy, moreTools: ToolSettings): Promise<string[]> {
+    const { network, trust, sandbox } = this.parts;
+    this.policy = policy;
+    await network.setPolicy(policy.network);
+    const wasTrusted = trust.isInUse;
+    const before = await (wasTrusted ? trust.extend(this.tools, policy) : this.tools);
+    this.tools = mergeTools([this.tools, moreTools]);
+    const tools = await trust.extend(this.tools, policy);
+    // The workload may have edited the others since.
+    const isNew = ([path, content]: [string, string | Buffer]): boolean =>
+      String(before.homeFiles[path]) !== String(content);
+    await writeHomeFiles(sandbox, Object.fromEntries(Object.entries(tools.homeFiles).filter(isNew)));
+    Object.assign(sandbox.env, tools.env);
+    if (wasTrusted || !trust.isInUse) return [];
+    return [
+      "TLS is opened from now on. Commands that cordon exec starts trust the run's CA; programs that were running may not.",
+    ];
+  }
+
+  private inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.turn.then(change);
+    this.turn = result.catch(() => {});
+    return result;
+  }
+}
