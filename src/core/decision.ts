@@ -55,17 +55,13 @@ export type Action = ConnectAction | HttpAction | ExecAction | ToolAction | Capa
 export interface JudgeOptions {
   /** The layer's own `ask`, as under `network.unlisted: ask`. A rule that denies still goes first. */
   ask?: Decision;
-  /**
-   * Other ways in which a server may read the action, such as its decoded path. Rules are tried on these too:
-   * a denial of any of them denies, and otherwise an `ask` of any of them asks once, about the action itself.
-   */
-  readings?: Action[];
   /** Aborted when whoever wanted the action has gone, which withdraws its ask. */
   signal?: AbortSignal;
 }
 
 /**
  * Asked about an action that a layer's own grants allow. Resolves to undefined if no rule concerns it.
+ * A request is given with its path as sent, and the judge tries each of `pathReadings` itself.
  * An `ask` is held until it is settled, so the result is a denial, or the `allow` of a person.
  */
 export type Judge = (action: Action, options?: JudgeOptions) => Promise<Decision | undefined>;

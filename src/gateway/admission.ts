@@ -1,12 +1,15 @@
 import { lookup } from "node:dns/promises";
 import { isIPv4 } from "node:net";
-import type { Decision, Judge } from "../core/decision.ts";
+import type { Action, Decision, Judge, JudgeOptions } from "../core/decision.ts";
 import { errorCode, errorMessage } from "../core/errors.ts";
 import type { NetworkPolicy } from "../core/policy.ts";
 import { interfaceAddresses } from "./addresses.ts";
 import { type Destination, denial, fixedAddresses, refuseAddress } from "./decide.ts";
+import { waitAtMost } from "./streams.ts";
 
 const ADDRESSES_PER_FAMILY = 4;
+/** Behind a proxy, outside names often do not resolve at all, and may take long to say so. */
+const PROXIED_LOOKUP_MS = 1000;
 
 export interface AdmissionOptions {
   judge?: Judge;
@@ -31,30 +34,42 @@ export class Admission {
     this.options = options;
   }
 
-  /** Never rejects. */
-  async check(policy: NetworkPolicy, destination: Destination, signal: AbortSignal): Promise<Admitted> {
-    const narrowed = await this.judge(destination, signal);
-    if (narrowed) return { kind: "refused", decision: narrowed };
+  /** Puts what the lists allow, or ask about, before the judge. Resolves to an allow or a deny, and never rejects. */
+  async settle(action: Action, listed: Decision, options: JudgeOptions, cutOff: AbortSignal): Promise<Decision> {
     try {
-      const found = fixedAddresses(policy, destination.host) ?? (await unlessAborted(this.lookUp(destination), signal));
-      const own = (this.options.ownAddresses ?? interfaceAddresses)();
-      const refusals = found.map((address) => refuseAddress(policy, destination, address, own));
-      const passed = found.filter((_, index) => !refusals[index]);
-      if (passed.length > 0) return { kind: "checked", addresses: alternateFamilies(passed) };
-      if (refusals[0]) return { kind: "refused", decision: refusals[0], address: found[0] };
-      return { kind: "unresolved", error: "ENOTFOUND" };
+      const judging = this.options.judge?.(action, listed.effect === "ask" ? { ...options, ask: listed } : options);
+      const decision = (judging && (await unlessAborted(judging, cutOff))) ?? listed;
+      return decision.effect === "allow" ? decision : { ...decision, effect: "deny" };
     } catch (error) {
-      return { kind: "unresolved", error: errorCode(error) ?? errorMessage(error) };
+      const subject = action.on === "http" ? "request" : "connection";
+      return denial("gateway.judge", `The ${subject} could not be judged: ${errorMessage(error)}`);
     }
   }
 
-  private async judge({ host, port }: Destination, signal: AbortSignal): Promise<Decision | undefined> {
-    if (!this.options.judge) return undefined;
+  /** Looks a destination up, and checks its addresses. Never rejects. */
+  async check(
+    policy: NetworkPolicy,
+    destination: Destination,
+    isProxied: boolean,
+    signal: AbortSignal,
+  ): Promise<Admitted> {
     try {
-      const decision = await unlessAborted(this.options.judge({ on: "connect", host, port }), signal);
-      return !decision || decision.effect === "allow" ? undefined : { ...decision, effect: "deny" };
+      const lookUp = (): Promise<string[]> => unlessAborted(this.lookUp(destination), signal);
+      const found =
+        fixedAddresses(policy, destination.host) ??
+        (await (isProxied ? waitAtMost(lookUp(), PROXIED_LOOKUP_MS) : lookUp())) ??
+        [];
+      const own = (this.options.ownAddresses ?? interfaceAddresses)();
+      const refusals = found.map((address) => refuseAddress(policy, destination, address, own));
+      const passed = found.filter((_, index) => !refusals[index]);
+      const refusal = refusals.find(Boolean);
+      // A proxy picks its own address, so there one that is refused is one too many.
+      if (passed.length > 0 && !(isProxied && refusal))
+        return { kind: "checked", addresses: alternateFamilies(passed) };
+      if (refusal) return { kind: "refused", decision: refusal, address: found[refusals.indexOf(refusal)] };
+      return { kind: "unresolved", error: "ENOTFOUND" };
     } catch (error) {
-      return denial("gateway.judge", `The connection could not be judged: ${errorMessage(error)}`);
+      return { kind: "unresolved", error: errorCode(error) ?? errorMessage(error) };
     }
   }
 
@@ -82,7 +97,7 @@ export function alternateFamilies(addresses: readonly string[]): string[] {
 
 function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
-    const onAbort = (): void => reject(new Error("the run ended first"));
+    const onAbort = (): void => reject(new Error("it was ended first"));
     signal.addEventListener("abort", onAbort);
     work.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
     if (signal.aborted) onAbort();

@@ -1,4 +1,4 @@
-// RFC 8446, sections 4.1.2 and 5.1; RFC 6066, section 3.
+// RFC 8446, sections 4.1.2 and 5.1; RFC 6066, section 3; RFC 7301, section 3.1.
 
 const CHANGE_CIPHER_SPEC = 20;
 const ALERT = 21;
@@ -7,6 +7,7 @@ const HEARTBEAT = 24;
 const MAJOR_VERSION = 3;
 const CLIENT_HELLO = 1;
 const SERVER_NAME = 0;
+const PROTOCOLS = 16;
 const HOST_NAME = 0;
 const RECORD_HEADER_SIZE = 5;
 const MESSAGE_HEADER_SIZE = 4;
@@ -15,9 +16,14 @@ const MAX_RECORD_SIZE = 16_384;
 /** With the headers of its records. A hello with post-quantum keys takes about 2 KiB. */
 export const MAX_HELLO_SIZE = 32_768;
 
+interface Hello {
+  serverName: string | undefined;
+  /** What it offers by ALPN, as far as the names are printable. */
+  protocols?: string[];
+}
+
 /** What a client's first bytes are. */
-export type Opening =
-  { kind: "not-tls" } | { kind: "hello"; serverName: string | undefined } | { kind: "malformed"; problem: string };
+export type Opening = { kind: "not-tls" } | ({ kind: "hello" } & Hello) | { kind: "malformed"; problem: string };
 
 class Malformed extends Error {}
 
@@ -56,7 +62,7 @@ export class HelloReader {
     if (!isTls) return { kind: "not-tls" };
     try {
       const body = this.readRecords();
-      return body && { kind: "hello", serverName: serverNameOf(new Fields(body)) };
+      return body && { kind: "hello", ...readFields(new Fields(body)) };
     } catch (error) {
       return { kind: "malformed", problem: error instanceof Malformed ? error.message : "it cannot be read" };
     }
@@ -85,28 +91,35 @@ export class HelloReader {
 }
 
 /** Whatever two parsers could read differently is refused: a repeated extension, two names, spare bytes. */
-function serverNameOf(hello: Fields): string | undefined {
+function readFields(hello: Fields): Hello {
   hello.take(2 + 32); // version, random
   hello.vector(1); // session id
   hello.vector(2); // cipher suites
   hello.vector(1); // compression methods
-  if (hello.isEmpty()) return undefined;
+  const found: Hello = { serverName: undefined };
+  if (hello.isEmpty()) return found;
   const extensions = hello.vector(2);
   expect(hello.isEmpty(), "bytes follow its extensions");
   const seen = new Set<number>();
-  let serverName: string | undefined;
   while (!extensions.isEmpty()) {
     const type = extensions.integer(2);
     const content = extensions.vector(2);
     expect(!seen.has(type), "an extension is repeated");
     seen.add(type);
+    if (type === PROTOCOLS) found.protocols = protocolsOf(content.vector(2));
     if (type !== SERVER_NAME) continue;
     const names = content.vector(2);
     expect(names.integer(1) === HOST_NAME, "its server name is of an unknown type");
-    serverName = names.take(names.integer(2)).toString("latin1");
+    found.serverName = names.take(names.integer(2)).toString("latin1");
     expect(names.isEmpty() && content.isEmpty(), "it has more than one server name");
   }
-  return serverName;
+  return found;
+}
+
+function protocolsOf(list: Fields): string[] {
+  const names: string[] = [];
+  while (!list.isEmpty()) names.push(list.take(list.integer(1)).toString("latin1"));
+  return names.filter((name) => /^[!-~]+$/.test(name));
 }
 
 class Fields {

@@ -2,7 +2,7 @@ import { isIPv4 } from "node:net";
 import type { Decision, HttpAction } from "../core/decision.ts";
 import { canonicalHost, hostMatches } from "../core/host.ts";
 import { pathMatches, pathPatternProblem, pathReadings } from "../core/http-path.ts";
-import type { HostRule, NetworkPolicy } from "../core/policy.ts";
+import type { HostRule, NetworkPolicy, UpstreamProxy } from "../core/policy.ts";
 import { type AddressClass, asIPv4, classifyAddress } from "./addresses.ts";
 import { isRestricted } from "./opens-tls.ts";
 
@@ -141,6 +141,12 @@ export function fixedAddresses(policy: NetworkPolicy, host: string): string[] | 
   const pinned = pinnedAddress(policy, host);
   if (pinned !== undefined) return [pinned];
   return host === LOCALHOST ? [LOOPBACK, "::1"] : undefined;
+}
+
+/** The company proxy, if it is the way to this host. It could not know the host's own names. */
+export function proxyFor(policy: NetworkPolicy, host: string): UpstreamProxy | undefined {
+  if (host === LOCALHOST || pinnedAddress(policy, host) !== undefined) return undefined;
+  return policy.proxy?.except.some((pattern) => hostMatches(pattern, host)) ? undefined : policy.proxy;
 }
 
 /** Why a destination may not be reached at this address, or undefined if it may. */

@@ -1,8 +1,10 @@
+import type { SecureContext } from "node:tls";
 import type { Decision } from "../core/decision.ts";
 import type { Emit } from "../core/event.ts";
 import type { NetworkHandler, OutboundConnection } from "../core/network.ts";
 import type { HostRule, NetworkPolicy } from "../core/policy.ts";
 import { Admission, type AdmissionOptions } from "./admission.ts";
+import { Allowance } from "./allowance.ts";
 import type { Authority } from "./authority.ts";
 import { Connection } from "./connection.ts";
 import { type Destination, decideDestination, decideName, denial, LOCALHOST, LOOPBACK } from "./decide.ts";
@@ -10,6 +12,7 @@ import { dnsReply, RCODE, readQuestion } from "./dns.ts";
 import { Journal } from "./journal.ts";
 import { DEFAULT_LIMITS, type GatewayLimits } from "./limits.ts";
 import { NameTable } from "./name-table.ts";
+import type { Services } from "./services.ts";
 import { ignore, reset } from "./streams.ts";
 
 export { decideDestination } from "./decide.ts";
@@ -21,8 +24,6 @@ export interface GatewayOptions extends AdmissionOptions {
   needsRequests?: (host: string, port: number) => boolean;
   /** Without it, TLS that would have to be opened is refused. */
   authority?: () => Promise<Authority>;
-  /** Roots for upstream TLS beside the system's and the policy's, in PEM: see `hostRoots`. */
-  ca?: () => string[];
   limits?: Partial<GatewayLimits>;
 }
 
@@ -31,7 +32,8 @@ export class Gateway implements NetworkHandler {
   private policy: NetworkPolicy;
   private readonly limits: GatewayLimits;
   private readonly journal: Journal;
-  private readonly admission: Admission;
+  private readonly services: Services;
+  private roots: Promise<SecureContext> | undefined;
   private readonly names: NameTable;
   /** Counted apart, so that refused connections never take an allowed one's place. */
   private readonly allowed = new Set<Connection>();
@@ -42,7 +44,17 @@ export class Gateway implements NetworkHandler {
     this.policy = options.policy;
     this.limits = { ...DEFAULT_LIMITS, ...options.limits };
     this.journal = new Journal(options.emit, this.limits);
-    this.admission = new Admission(options);
+    this.services = {
+      admission: new Admission(options),
+      allowance: new Allowance(),
+      journal: this.journal,
+      limits: this.limits,
+      load: { requests: 0 },
+      policy: () => this.policy,
+      needsRequests: options.needsRequests ?? (() => false),
+      authority: async () => options.authority?.(),
+      roots: () => (this.roots ??= import("./server-tls.ts").then(({ trustedRoots }) => trustedRoots(this.policy.ca))),
+    };
     this.names = new NameTable(this.limits);
   }
 
@@ -53,7 +65,9 @@ export class Gateway implements NetworkHandler {
 
   /** Replaces the policy. Call it after a change to the rules, too. */
   setPolicy(policy: NetworkPolicy): void {
+    if (policy.ca.join() !== this.policy.ca.join()) this.roots = undefined;
     this.policy = policy;
+    for (const connection of this.allowed) connection.followPolicy();
     this.names.promote((name) => decideName(this.policy, name).effect === "allow");
   }
 
@@ -87,14 +101,13 @@ export class Gateway implements NetworkHandler {
     }
     const destination = { host: address === LOOPBACK ? LOCALHOST : (this.names.nameOf(address) ?? address), port };
     const decision = this.decide(destination);
-    if (decision.effect !== "allow" && this.refused.size >= this.limits.waitingRefusals) {
+    if (decision.effect === "deny" && this.refused.size >= this.limits.waitingRefusals) {
       void this.journal.refused({ type: "net.connect", ...destination, decision });
       reset(stream);
       return;
     }
-    const { policy, admission, journal, limits } = this;
-    const connection = new Connection(stream, destination, decision, { policy, admission, journal, limits });
-    const group = decision.effect === "allow" ? this.allowed : this.refused;
+    const connection = new Connection(stream, destination, decision, this.services);
+    const group = decision.effect === "deny" ? this.refused : this.allowed;
     group.add(connection);
     void connection.done.then(() => group.delete(connection));
   }
@@ -110,7 +123,7 @@ export class Gateway implements NetworkHandler {
   private decide({ host, port }: Destination): Decision {
     const decision = decideDestination(this.policy, host, port);
     const most = this.limits.openConnections;
-    if (decision.effect !== "allow" || this.allowed.size < most) return decision;
+    if (decision.effect === "deny" || this.allowed.size < most) return decision;
     return denial("gateway.limit", `${most} connections are open already.`, "Have the client open fewer at once.");
   }
 }

@@ -4,6 +4,7 @@ import { denial } from "./decide.ts";
 import type { GatewayLimits } from "./limits.ts";
 
 type ConnectEvent = Extract<EventBody, { type: "net.connect" }>;
+export type RequestEvent = Extract<EventBody, { type: "http.request" }>;
 type CloseEvent = Extract<EventBody, { type: "net.close" }>;
 
 const FIRST_REPORT_MS = 1000;
@@ -16,8 +17,8 @@ export class Journal {
   /** Each kind has room of its own, so that a flood of one hides nothing of another. */
   private readonly allowedNames = new Map<string, Promise<boolean>>();
   private readonly refusedNames = new Map<string, Promise<boolean>>();
-  private readonly refusals = new Map<string, number>();
-  private connections = 0;
+  private readonly refusals = { "net.connect": new Map<string, number>(), "http.request": new Map<string, number>() };
+  private readonly counts = { connection: 0, request: 0 };
   private readonly lost = new Map<string, number>();
   private readonly writes = new Set<Promise<boolean>>();
   private reportDelay = FIRST_REPORT_MS;
@@ -45,27 +46,31 @@ export class Journal {
   }
 
   /** Records an allowed connection, or returns the denial that follows from being unable to. */
-  async allowed(event: ConnectEvent): Promise<Decision | undefined> {
-    const most = this.limits.recordedConnections;
-    if (this.connections >= most) {
-      const reason = `This run has made ${most} connections, which is all that its record takes.`;
-      return denial("gateway.limit", reason, "Go on in a new run: cordon run --continue");
-    }
-    this.connections++;
-    if (await this.write(event)) return undefined;
-    return denial("gateway.record", "The connection could not be recorded.", "Free some space in $CORDON_HOME.");
+  allowed(event: ConnectEvent): Promise<Decision | undefined> {
+    return this.admit(event, "connection", this.limits.recordedConnections);
   }
 
-  async refused(event: ConnectEvent): Promise<void> {
-    const key = `${event.host}:${event.port} ${event.decision.rule} ${event.decision.reason}`;
-    const count = this.refusals.get(key) ?? 0;
-    const isFull = count === 0 && this.refusals.size >= this.limits.distinctEvents;
-    if (isFull || count >= this.limits.repeatedRefusals) return this.countLost("net.connect");
-    this.refusals.set(key, count + 1);
+  /** The same for a request. */
+  begun(event: Extract<EventBody, { type: "http.begin" }>): Promise<Decision | undefined> {
+    return this.admit(event, "request", this.limits.recordedRequests);
+  }
+
+  async undecoded(event: Extract<EventBody, { type: "net.undecoded" }>): Promise<Decision | undefined> {
+    return (await this.write(event)) ? undefined : unrecorded("connection");
+  }
+
+  async refused(event: ConnectEvent | RequestEvent): Promise<void> {
+    const request = event.type === "http.request" ? `${event.method} ${event.path}` : "";
+    const key = `${event.host}:${event.port} ${request} ${event.decision.rule} ${event.decision.reason}`;
+    const refusals = this.refusals[event.type];
+    const count = refusals.get(key) ?? 0;
+    const isFull = count === 0 && refusals.size >= this.limits.distinctEvents;
+    if (isFull || count >= this.limits.repeatedRefusals) return this.countLost(event.type);
+    refusals.set(key, count + 1);
     await this.write(event);
   }
 
-  async ended(event: CloseEvent): Promise<void> {
+  async ended(event: CloseEvent | RequestEvent): Promise<void> {
     await this.write(event);
   }
 
@@ -81,6 +86,15 @@ export class Journal {
     this.reportLost();
     this.isClosed = true;
     await Promise.all(this.writes);
+  }
+
+  private async admit(event: EventBody, kind: "connection" | "request", most: number): Promise<Decision | undefined> {
+    if (this.counts[kind] >= most) {
+      const reason = `This run has made ${most} ${kind}s, which is all that its record takes.`;
+      return denial("gateway.limit", reason, "Go on in a new run: cordon run --continue");
+    }
+    this.counts[kind]++;
+    return (await this.write(event)) ? undefined : unrecorded(kind);
   }
 
   private reportLost(): void {
@@ -109,4 +123,8 @@ export class Journal {
       return false;
     }
   }
+}
+
+function unrecorded(kind: string): Decision {
+  return denial("gateway.record", `The ${kind} could not be recorded.`, "Free some space in $CORDON_HOME.");
 }

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { Decision } from "../core/decision.ts";
 import { startsTls } from "./client-hello.ts";
+import type { Destination } from "./decide.ts";
 import { readUntil, reset, waitAtMost, whenClosed } from "./streams.ts";
 
 /** A fatal `access_denied` alert. Clients print its name, whereas a reset looks like a fault of the network. */
@@ -9,13 +10,25 @@ const MAX_REQUEST_LINE = 16_384;
 
 type Protocol = "tls" | "http" | "http-head" | "unknown";
 
+export function deniedFields({ rule, reason, remedy }: Decision): object {
+  return { error: "denied by Cordon", rule, reason, remedy };
+}
+
+export function unreachableFields({ host, port }: Destination, rule: string, error: string): object {
+  const remedy = /CERT|SIGNATURE/.test(error) ? "If its issuer is to be trusted, name it in network.ca." : undefined;
+  return {
+    error: "unreachable",
+    rule,
+    reason: `${host}:${port} is allowed, but could not be reached: ${error}.`,
+    remedy,
+  };
+}
+
 /** Tells a client, in its own protocol if that is HTTP or TLS, that it may not connect. */
 export async function tellDenied(stream: Duplex, decision: Decision, patience: number): Promise<void> {
   const protocol = await readProtocol(stream, patience);
   if (protocol === "tls") return tellTlsDenied(stream, patience);
-  const { rule, reason, remedy } = decision;
-  const body = { error: "denied by Cordon", rule, reason, remedy };
-  return answer(stream, httpResponse(protocol, "403 Forbidden", body), patience);
+  return answer(stream, httpResponse(protocol, "403 Forbidden", deniedFields(decision)), patience);
 }
 
 export function tellTlsDenied(stream: Duplex, patience: number): Promise<void> {
@@ -23,9 +36,9 @@ export function tellTlsDenied(stream: Duplex, patience: number): Promise<void> {
 }
 
 /** Tells a client that its server, though allowed, could not be reached. */
-export async function tellUnreachable(stream: Duplex, rule: string, reason: string, patience: number): Promise<void> {
+export async function tellUnreachable(stream: Duplex, fields: object, patience: number): Promise<void> {
   const protocol = await readProtocol(stream, patience);
-  return answer(stream, httpResponse(protocol, "502 Bad Gateway", { error: "unreachable", rule, reason }), patience);
+  return answer(stream, httpResponse(protocol, "502 Bad Gateway", fields), patience);
 }
 
 /** Undefined while these first bytes could still become either. */

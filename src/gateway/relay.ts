@@ -5,6 +5,9 @@ import { ignore, reset, waitAtMost, whenClosed } from "./streams.ts";
 /** How long bytes that arrived before a reset have to be passed on. */
 const FLUSH_MS = 2000;
 
+/** Shown each chunk before it is passed on. False cuts the relay instead. */
+type Gate = (chunk: Buffer) => boolean;
+
 /** One direction of a relay. */
 class Flow {
   bytes = 0;
@@ -14,8 +17,10 @@ class Flow {
   private onFlushed: () => void = ignore;
   private readonly from: Duplex;
   private readonly to: Duplex;
+  private readonly gate: Gate;
 
-  constructor(from: Duplex, to: Duplex) {
+  constructor(from: Duplex, to: Duplex, gate: Gate) {
+    this.gate = gate;
     this.from = from;
     this.to = to;
   }
@@ -42,7 +47,7 @@ class Flow {
   }
 
   private write(chunk: Buffer): void {
-    if (this.isDiscarding || !this.to.writable) return;
+    if (this.isDiscarding || !this.to.writable || !this.gate(chunk)) return;
     this.bytes += chunk.length;
     if (!this.to.write(chunk, this.track())) this.from.pause();
   }
@@ -72,11 +77,18 @@ export class Relay {
   private isDetached = false;
 
   /** Bytes flow inward at once, and outward after `openOutward`. */
-  constructor(inside: Duplex, outside: Duplex) {
+  constructor(inside: Duplex, outside: Duplex, gates: { outward?: Gate; inward?: Gate } = {}) {
+    const enforced =
+      (gate: Gate | undefined): Gate =>
+      (chunk) => {
+        const passes = gate?.(chunk) ?? true;
+        if (!passes) this.cut();
+        return passes;
+      };
     this.inside = inside.on("error", ignore);
     this.outside = outside.on("error", (error) => (this.error ??= errorCode(error) ?? error.message));
-    this.outward = new Flow(inside, outside);
-    this.inward = new Flow(outside, inside);
+    this.outward = new Flow(inside, outside, enforced(gates.outward));
+    this.inward = new Flow(outside, inside, enforced(gates.inward));
     this.inward.start();
     this.done = Promise.all([
       this.passOnClose(inside, outside, this.outward, this.inward),

@@ -1,6 +1,9 @@
 import { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 
+const WATCH_EVERY_MS = 200;
+const MOST_WATCHED = 65_536;
+
 export function ignore(): void {}
 
 /** Ends a connection so that its peer sees a failure, not a complete stream. */
@@ -8,7 +11,8 @@ export function reset(stream: Duplex): void {
   if (stream.destroyed) return;
   // libuv cannot reset a socket whose FIN is still queued, and Node would then leak its descriptor.
   const isEnding = stream.writableEnded && !stream.writableFinished;
-  const isTcp = stream instanceof Socket && !stream.connecting && stream.localPort !== undefined;
+  const isTcp =
+    stream instanceof Socket && !("encrypted" in stream) && !stream.connecting && stream.localPort !== undefined;
   if (isTcp && !isEnding) stream.resetAndDestroy();
   else stream.destroy();
 }
@@ -17,11 +21,31 @@ export function whenClosed(stream: Duplex): Promise<void> {
   return stream.destroyed ? Promise.resolve() : new Promise((resolve) => stream.once("close", () => resolve()));
 }
 
-/** Waits for work that never rejects, but no longer than this. */
-export async function waitAtMost(work: Promise<unknown>, milliseconds: number): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, milliseconds)))]);
-  clearTimeout(timer);
+/** Waits for work, but no longer than this. */
+export function waitAtMost<T>(work: Promise<T>, milliseconds: number): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), milliseconds);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Acts when a signal aborts, or at once if it has. Returns what cancels that. */
+export function onAbort(signal: AbortSignal, act: () => void): () => void {
+  if (signal.aborted) act();
+  signal.addEventListener("abort", act);
+  return () => signal.removeEventListener("abort", act);
+}
+
+/** Aborts once a stream that nobody reads has ended or closed. It keeps its bytes. */
+export function watchForEnd(stream: Duplex): { signal: AbortSignal; stop(): void } {
+  const ended = new AbortController();
+  const look = setInterval(() => {
+    // Only a stream that has ended gives fewer bytes than were asked for.
+    const rest = stream.readableLength < MOST_WATCHED ? stream.read(stream.readableLength + 1) : null;
+    if (rest) stream.unshift(rest);
+    if (rest || stream.readableEnded || stream.destroyed) ended.abort();
+  }, WATCH_EVERY_MS);
+  return { signal: ended.signal, stop: () => clearInterval(look) };
 }
 
 /**

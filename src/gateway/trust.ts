@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { HostContext } from "../core/host-context.ts";
 import type { ToolSettings } from "../core/policy.ts";
 import { javaTruststore } from "./java-truststore.ts";
-import { certificatesIn, hostRoots, systemRoots } from "./roots.ts";
+import { certificatesIn, systemRoots } from "./roots.ts";
 
 const ALL_ROOTS = ".config/cordon/roots.pem";
 const ADDED_ROOTS = ".config/cordon/added-roots.pem";
@@ -22,19 +22,19 @@ const REPLACING = [
 /** These add to them. Node parses the file at each start, so it is kept short. */
 const ADDING = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 
-/** Extends `tools` so that clients inside trust the run's authority, and `ca`, beside what they trust outside. */
+/** Extends `tools` so that clients inside trust the run's authority, and `network.ca`, beside what they trust outside. */
 export function trustSettings(
   certificatePem: string,
   tools: ToolSettings,
   host: HostContext,
-  ca: readonly string[] = [],
+  ca: readonly string[],
 ): ToolSettings {
   const env = { ...tools.env };
   const homeFiles = { ...tools.homeFiles };
   const ours = certificatesIn([certificatePem, ...ca]);
   const system = new Set(systemRoots());
-  const added = [...new Set([...ours, ...hostRoots(host).filter((root) => !system.has(root))])];
-  const all = [...new Set([...added, ...system])];
+  const added = ours.filter((root) => !system.has(root));
+  const all = [...added, ...system];
 
   // A tool that was given roots of its own, such as npm's `cafile`, reads no others.
   const ownFiles = Object.keys(homeFiles).filter((path) => path.endsWith(".pem"));

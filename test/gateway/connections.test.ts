@@ -18,7 +18,7 @@ describe("admission", () => {
     expect(bodyOf(await ask(await connect("example.com", 80))).rule).toBe("network.unlisted");
     expect(bodyOf(await ask(await connect("api.test", 80))).reason).toContain("ENOTFOUND");
     expect(lookups).toEqual(["api.test"]);
-    expect(judge.mock.calls).toEqual([[{ on: "connect", host: "api.test", port: 80 }]]);
+    expect(judge.mock.calls.map(([action]) => action)).toEqual([{ on: "connect", host: "api.test", port: 80 }]);
   });
 
   const asking: Decision = { effect: "ask", layer: "policy", rule: "rules[0]", reason: "Needs a person." };

@@ -1,0 +1,108 @@
+import type { Duplex } from "node:stream";
+import { errorCode } from "../../core/errors.ts";
+import { ignore } from "../streams.ts";
+
+const READ_AHEAD = 128 * 1024;
+
+/** Reads a stream on demand, and a little ahead, so that its end is noticed while nobody reads. */
+export class ByteSource {
+  private readonly stream: Duplex;
+  private readonly isComplete: () => boolean;
+  private readonly onEnded: () => void;
+  private queue: Buffer[] = [];
+  private size = 0;
+  private hasEnded = false;
+  private isDiscarding = false;
+  private wake: () => void = ignore;
+
+  constructor(stream: Duplex, options: { isComplete?: () => boolean; onEnded?: () => void } = {}) {
+    this.stream = stream;
+    this.isComplete = options.isComplete ?? ((): boolean => stream.readableEnded);
+    this.onEnded = options.onEnded ?? ignore;
+    stream.on("error", ignore).on("data", this.onData).on("end", this.onEnd).on("close", this.onEnd).resume();
+    if (stream.destroyed || stream.readableEnded) this.onEnd();
+  }
+
+  get isEmpty(): boolean {
+    return this.size === 0;
+  }
+
+  /** Whether the other side has neither spoken nor left. */
+  get isQuiet(): boolean {
+    return this.isEmpty && !this.hasEnded && this.stream.writable;
+  }
+
+  /** Up to `most` bytes. Undefined at an orderly end; throws at any other. */
+  async read(most: number = Infinity): Promise<Buffer | undefined> {
+    while (this.isEmpty && !this.hasEnded) await new Promise<void>((resolve) => (this.wake = resolve));
+    const [first] = this.queue;
+    if (!first) {
+      if (this.isComplete()) return undefined;
+      throw new Error(errorCode(this.stream.errored) ?? "the connection was cut");
+    }
+    const isEnough = first.length >= most || this.queue.length === 1;
+    const bytes = isEnough ? first : Buffer.concat(this.queue);
+    this.queue.splice(0, isEnough ? 1 : this.queue.length);
+    this.size -= bytes.length;
+    this.putBack(bytes.subarray(most));
+    if (this.size < READ_AHEAD) this.stream.resume();
+    return bytes.subarray(0, most);
+  }
+
+  putBack(bytes: Buffer): void {
+    if (bytes.length === 0) return;
+    this.queue.unshift(bytes);
+    this.size += bytes.length;
+  }
+
+  async *chunks(): AsyncGenerator<Buffer> {
+    for (let chunk = await this.read(); chunk; chunk = await this.read()) yield chunk;
+  }
+
+  /** Drops all that has come and will come. */
+  discard(): void {
+    this.isDiscarding = true;
+    this.queue = [];
+    this.size = 0;
+    this.stream.resume();
+  }
+
+  /** Hands the stream back with its unread bytes, paused. */
+  release(): Duplex {
+    const { stream } = this;
+    stream.pause().off("data", this.onData).off("end", this.onEnd).off("close", this.onEnd);
+    if (!this.isEmpty && !this.hasEnded) stream.unshift(Buffer.concat(this.queue));
+    return stream;
+  }
+
+  private readonly onData = (chunk: Buffer): void => {
+    if (this.isDiscarding) return;
+    this.queue.push(chunk);
+    this.size += chunk.length;
+    if (this.size >= READ_AHEAD) this.stream.pause();
+    this.wake();
+  };
+
+  private readonly onEnd = (): void => {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    // A stream that closes while it is paused still holds what had arrived.
+    this.stream.off("data", this.onData);
+    for (let rest = this.stream.read(); rest; rest = this.stream.read()) this.onData(rest);
+    this.onEnded();
+    this.wake();
+  };
+}
+
+/** Writes, and waits while the stream is full. Throws once it is closed. */
+export async function send(stream: Duplex, bytes: Buffer): Promise<void> {
+  if (!stream.writable) throw new Error(errorCode(stream.errored) ?? "the connection was closed");
+  if (stream.write(bytes)) return;
+  await new Promise<void>((resolve) => {
+    const done = (): void => {
+      stream.off("drain", done).off("close", done);
+      resolve();
+    };
+    stream.on("drain", done).on("close", done);
+  });
+}

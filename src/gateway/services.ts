@@ -1,0 +1,22 @@
+import type { SecureContext } from "node:tls";
+import type { NetworkPolicy } from "../core/policy.ts";
+import type { Admission } from "./admission.ts";
+import type { Allowance } from "./allowance.ts";
+import type { Authority } from "./authority.ts";
+import type { Journal } from "./journal.ts";
+import type { GatewayLimits } from "./limits.ts";
+
+/** What the connections of one run share. */
+export interface Services {
+  readonly admission: Admission;
+  readonly allowance: Allowance;
+  readonly journal: Journal;
+  readonly limits: GatewayLimits;
+  /** Requests that are being judged, sent or answered. */
+  readonly load: { requests: number };
+  policy(): NetworkPolicy;
+  needsRequests(host: string, port: number): boolean;
+  authority(): Promise<Authority | undefined>;
+  /** What servers' certificates are verified against. */
+  roots(): Promise<SecureContext>;
+}
