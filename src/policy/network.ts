@@ -13,8 +13,6 @@ import { mergeTools } from "./tools.ts";
 import { parseSize } from "./units.ts";
 import type { ToolUpstream } from "./upstream/settings.ts";
 
-export { refuseIfDenied } from "./coverage.ts";
-
 export interface ResolvedNetwork {
   network: Omit<NetworkPolicy, "ca">;
   /** What the tools of its presets are set to use. */

@@ -3,7 +3,7 @@ import { type PolicySource, placeOf } from "./document.ts";
 import { at, placed, refusal } from "./problems.ts";
 import { ruleProblem } from "./rules/index.ts";
 
-const NAME = /^[\p{L}\p{N}][\p{L}\p{N}_ .-]{0,79}$/u;
+const NAME = /^[\p{L}\p{N}][^\p{Cc}\p{Zl}\p{Zp}]{0,79}$/u;
 /** Decisions of Cordon's own have such names. */
 const RESERVED = /^(network|gateway|approvals?|limits|workspace)\./;
 
@@ -12,9 +12,10 @@ export function resolveRules(source: PolicySource): Rule[] {
   const keys = new Map<string, string>();
   return (source.document.rules ?? []).map(({ then: effect, examples, ...written }, index) => {
     const key = `rules[${index}]`;
-    at(placeOf(source, `${key}.name`), () => checkName(written.name, keys.get(written.name)));
-    keys.set(written.name, key);
-    const rule: Rule = { ...written, effect, origin: `${source.path}:${source.lines[key]}` };
+    const name = written.name.trim().normalize();
+    at(placeOf(source, `${key}.name`), () => checkName(name, keys.get(name)));
+    keys.set(name, key);
+    const rule: Rule = { ...written, name, effect, origin: `${source.path}:${source.lines[key]}` };
     if (rule.when?.trim() === "") {
       throw placed(
         placeOf(source, `${key}.when`),
@@ -36,7 +37,7 @@ function checkName(name: string, earlier: string | undefined): void {
   if (!NAME.test(name)) {
     throw refusal(
       `"${name}" cannot be a rule's name.`,
-      "Use up to 80 letters, digits, spaces, dots, dashes and underscores.",
+      "Use one line of up to 80 characters that starts with a letter or digit.",
     );
   }
   if (RESERVED.test(name)) throw refusal(`"${name}" could be taken for a setting.`, "Use a dash in place of the dot.");

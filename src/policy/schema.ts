@@ -35,7 +35,6 @@ const rule = z.strictObject({
   name: z.string().describe("Unique. Decisions are reported under it."),
   on: z.enum(CHOICES.on).describe("The kind of action."),
   when: z.string().optional().describe("A CEL condition. Left out: every such action."),
-  // biome-ignore lint/suspicious/noThenProperty: the format's own word; its value is never a function
   then: z.enum(["deny", "ask"]).describe("A rule cannot allow."),
   reason: z.string().optional().describe("Shown to the person and to the command."),
   examples: examples.optional().describe("Checked whenever the policy is loaded."),

@@ -4,8 +4,8 @@ import { CordonError } from "../../src/core/errors.ts";
 import type { HostRule } from "../../src/core/policy.ts";
 import { decideDestination } from "../../src/gateway/decide.ts";
 import { resolveAllowEntry } from "../../src/policy/allow.ts";
+import { refuseIfDenied } from "../../src/policy/coverage.ts";
 import { entryText, parseDestination } from "../../src/policy/destination.ts";
-import { refuseIfDenied } from "../../src/policy/network.ts";
 import { Place, refusalOf } from "./support.ts";
 
 const NO_NETWORK = { allow: [], deny: [], hosts: {}, publish: [], presets: [] };

@@ -66,10 +66,10 @@ const OTHERS: [keys: RegExp, effect: Finding["effect"], reason: string][] = [
 ];
 
 export function readSettings(content: Buffer, path: string): Settings {
-  const { value, lines } = readYaml(
-    at(path, () => decodePolicy(content)),
-    path,
-  );
+  const text = at(path, () => decodePolicy(content));
+  if (text.trim() === "") throw refusal(`${path} is empty.`, "Name a settings file of @anthropic-ai/sandbox-runtime.");
+  // JSON is YAML, and this reader knows lines and refuses a repeated key.
+  const { value, lines } = readYaml(text, path);
   const result = settingsSchema.safeParse(value);
   if (result.success) return result.data;
   const [issue] = result.error.issues;

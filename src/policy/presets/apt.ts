@@ -5,14 +5,13 @@ import type { ToolSettings } from "../../core/policy.ts";
 import { LARGEST_TOOL_FILE } from "../own-files.ts";
 import { refusal } from "../problems.ts";
 import { readPublicFile, readToolFile } from "../read-file.ts";
-import { certificatesInFile } from "../upstream/roots.ts";
+import { certificatesInFile, SYSTEM_ROOTS } from "../upstream/roots.ts";
 import { type AptSource, formatSources, readSourceLines, readSourceParagraphs } from "./apt-sources.ts";
 import { Mirrors } from "./mirrors.ts";
 import type { Opened } from "./preset.ts";
 
 /** In the private HOME. It holds all that apt would keep in /etc and /var, which cannot be written inside. */
 const FOLDER = ".config/cordon/apt";
-const SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt";
 /** An allow list, since another field could hold anything. */
 const KEPT_FIELDS =
   /^(types|uris|suites|components|architectures|languages|targets|signed-by|trusted|check-valid-until|by-hash)$/;
@@ -115,6 +114,8 @@ function configFile(folder: string, hasRoots: boolean): string {
     "Dir::Log": `${folder}/state`,
     // There is no user _apt inside to change to.
     "APT::Sandbox::User": "root",
+    // The gateway would record each of these lookups as refused.
+    "Acquire::EnableSrvRecords": "false",
     "Acquire::Languages": "none",
     ...(hasRoots && { "Acquire::https::CaInfo": `${folder}/roots.pem` }),
   };

@@ -4,6 +4,8 @@ import { mountPath } from "../mounts.ts";
 import { LARGEST_TOOL_FILE, type OwnFiles } from "../own-files.ts";
 import { readToolFile } from "../read-file.ts";
 
+/** Where Debian and its relatives keep their roots. */
+export const SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt";
 const BEGIN = "-----BEGIN CERTIFICATE-----";
 const END = "-----END CERTIFICATE-----";
 

@@ -3,7 +3,7 @@ import type { NetworkPolicy } from "../../core/policy.ts";
 import type { PolicySource } from "../document.ts";
 import { OwnFiles } from "../own-files.ts";
 import type { FollowedProxy, ProxySetting } from "./proxy.ts";
-import { type Roots, rootsOfSetting } from "./roots.ts";
+import { type Roots, rootsOfSetting, SYSTEM_ROOTS } from "./roots.ts";
 
 const CA_VARIABLES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
@@ -27,11 +27,12 @@ export async function resolveUpstream(
   const own =
     source?.document.network?.ca === undefined ? [] : (await import("./own-roots.ts")).ownRoots(source, host.home);
   const files = new OwnFiles(projectRoot, host);
-  // These often name one large bundle, which is then read once.
-  const variables = CA_VARIABLES.filter(
-    (name) => CA_VARIABLES.find((first) => host.env[first] === host.env[name]) === name,
-  );
-  const followed = variables.flatMap((name) => rootsOfSetting(name, host.env[name], files));
+  // These often name one large bundle. It is read once, or not at all if the gateway trusts it anyway.
+  const followed = CA_VARIABLES.flatMap((name, index) => {
+    const file = host.env[name];
+    const isKnown = file === SYSTEM_ROOTS || CA_VARIABLES.slice(0, index).some((earlier) => host.env[earlier] === file);
+    return isKnown ? [] : rootsOfSetting(name, file, files);
+  });
   const roots = [...own, ...followed, ...tools.flatMap((tool) => tool.roots ?? [])].filter(
     (item, index, all) => all.findIndex(({ pem }) => pem === item.pem) === index,
   );
