@@ -24,6 +24,8 @@ export interface GatewayOptions extends AdmissionOptions {
   needsRequests?: (host: string, port: number) => boolean;
   /** Without it, TLS that would have to be opened is refused. */
   authority?: () => Promise<Authority>;
+  /** Roots for upstream TLS beside the system's and the policy's, in PEM: see `hostRoots`. */
+  ca?: () => string[];
   limits?: Partial<GatewayLimits>;
 }
 
@@ -53,7 +55,10 @@ export class Gateway implements NetworkHandler {
       policy: () => this.policy,
       needsRequests: options.needsRequests ?? (() => false),
       authority: async () => options.authority?.(),
-      roots: () => (this.roots ??= import("./server-tls.ts").then(({ trustedRoots }) => trustedRoots(this.policy.ca))),
+      roots: () =>
+        (this.roots ??= import("./server-tls.ts").then(({ trustedRoots }) =>
+          trustedRoots([...this.policy.ca, ...(options.ca?.() ?? [])]),
+        )),
     };
     this.names = new NameTable(this.limits);
   }
