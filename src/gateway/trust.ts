@@ -46,6 +46,8 @@ export function trustSettings(
   };
   point(REPLACING, ALL_ROOTS);
   point(ADDING, ADDED_ROOTS);
+  // A `cafile` in the system's npmrc would hide NODE_EXTRA_CA_CERTS. An npmrc of ours has taken that into account.
+  if (!(".npmrc" in homeFiles)) point(["npm_config_cafile"], ALL_ROOTS);
   homeFiles[ALL_ROOTS] = bundle(all);
   homeFiles[ADDED_ROOTS] = bundle(added);
   homeFiles[JAVA_ROOTS] = javaTruststore(all);

@@ -4,6 +4,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Duplex } from "node:stream";
 import dnsPacket from "dns-packet";
 import { onTestFinished } from "vitest";
 import type { EventBody } from "../../src/core/event.ts";
@@ -88,8 +89,29 @@ export function query(name: string, type: dnsPacket.RecordType = "A"): Buffer {
   return dnsPacket.encode({ id: 7, flags: dnsPacket.RECURSION_DESIRED, questions: [{ name, type }] });
 }
 
+/** Like a sandbox's streams, this has no socket underneath that TLS or HTTP/2 could take over. */
+export function asChannel(socket: Socket): Duplex {
+  const stream = new Duplex({
+    read: () => void socket.resume(),
+    write: (chunk, _, done) => void socket.write(chunk, () => done()),
+    final: (done) => void socket.end(() => done()),
+    destroy(error, done) {
+      if (!socket.writableEnded && !socket.destroyed) socket.resetAndDestroy();
+      else socket.destroy();
+      done(error);
+    },
+  });
+  socket.on("data", (chunk) => stream.push(chunk) || socket.pause()).on("end", () => stream.push(null));
+  socket.on("error", (error) => stream.destroy(error));
+  return stream;
+}
+
 /** A gateway with loopback listeners in the sandbox's place. It looks nothing up unless a test says how. */
-export function rig(policy: NetworkPolicy, options: Partial<GatewayOptions> = {}) {
+export function rig(
+  policy: NetworkPolicy,
+  options: Partial<GatewayOptions> = {},
+  inside = (socket: Socket): Duplex => socket,
+) {
   const events: EventBody[] = [];
   const lookups: string[] = [];
   const gateway = new Gateway({
@@ -110,7 +132,7 @@ export function rig(policy: NetworkPolicy, options: Partial<GatewayOptions> = {}
   /** A local port whose connections arrive as if the workload had made them to this host and port. */
   async function door(host: string, port: number): Promise<number> {
     const address = await addressOf(host);
-    return tcpServer((stream) => gateway.accept({ stream, address, port }));
+    return tcpServer((socket) => gateway.accept({ stream: inside(socket.setNoDelay()), address, port }));
   }
   return {
     gateway,

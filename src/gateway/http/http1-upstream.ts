@@ -43,14 +43,15 @@ export class Http1Upstream implements Upstream {
   }
 
   async send(request: RequestHead, body: Body | undefined, exchange: Exchange): Promise<Response> {
+    const head = request.version === "2" ? toHttp1(request, body) : request;
+    const outgoing = requestFraming(head);
     const link = this.takeIdle() ?? linkTo(await this.open());
     const { stream, source } = link;
-    const head = request.version === "2" ? toHttp1(request, body) : request;
     const stops = [onAbort(exchange.gone, () => reset(stream))];
     let failure: unknown;
     let [isSent, isRead, isOver] = [false, false, false];
     const serverEnded = new Promise<void>((resolve) => (link.onEnded = resolve));
-    const upload = writeMessage(stream, formatRequestHead(head), body, requestFraming(head)).then(
+    const upload = writeMessage(stream, formatRequestHead(head), body, outgoing).then(
       () => {
         isSent = true;
         // The server learns of a client that has closed as it would without the gateway.

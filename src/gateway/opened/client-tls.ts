@@ -21,7 +21,9 @@ export function acceptTls(
       socket.on("error", ignore).destroy();
       reject(error);
     });
-    void whenClosed(stream).then(() => setImmediate(() => reject(new Error("the client left"))));
+    // Waits a turn, so that the reason in a client's last alert comes first.
+    const onLeft = (): void => void setImmediate(() => reject(new Error("the client left")));
+    void whenClosed(stream.once("end", onLeft)).then(onLeft);
     server.emit("connection", stream);
   });
 }

@@ -145,10 +145,13 @@ async function openTls(connection: OpenedConnection, socket: Socket | Error): Pr
   const secure = (plain: Socket, protocols: string[]): Promise<TLSSocket> =>
     connectTls(plain, { host, roots, protocols, time: limits.dialTime, signal });
   const needsFallback = passed.includes(HTTP2) && !passed.includes(HTTP1);
-  const server =
-    socket instanceof Error
-      ? socket
-      : await secure(socket, needsFallback ? [...passed, HTTP1] : passed).catch((error: Error) => error);
+  const handshake = async (): Promise<TLSSocket> => {
+    if (socket instanceof Error) throw socket;
+    // A server may hang up on a client that is slow to start.
+    const plain = socket.readable ? socket : await connection.dial();
+    return secure(plain, needsFallback ? [...passed, HTTP1] : passed);
+  };
+  const server = await handshake().catch((error: Error) => error);
   if (server instanceof Error) connection.error = errorCode(server) ?? server.message;
   const chosen = server instanceof Error ? undefined : server.alpnProtocol || undefined;
   const protocol = [chosen, HTTP1, HTTP2].find((name) => name !== undefined && passed.includes(name));
@@ -169,7 +172,7 @@ async function openTls(connection: OpenedConnection, socket: Socket | Error): Pr
       throw new Error("it does not speak HTTP/2");
     },
     clientSpeaks: protocol === HTTP2 ? "http2" : protocol === HTTP1 ? "http1" : undefined,
-    serverSpeaks: serverProtocol === HTTP2 ? "http2" : protocol === undefined ? undefined : "http1",
+    serverSpeaks: serverProtocol === HTTP2 ? "http2" : protocol && isHttp(protocol) ? "http1" : undefined,
   });
   // TLS is done before its last bytes have left the stream underneath.
   if (client.destroyed) await waitAtMost(whenClosed(stream), limits.refusalTime);

@@ -19,8 +19,9 @@ export function clientSpeaks(bytes: Buffer): Spoken | undefined {
   if (isTls !== false) return isTls && "tls";
   const text = bytes.toString("latin1", 0, LOOKED_AT);
   if (text.startsWith(HTTP2_PREFACE)) return "http2";
+  if (text.startsWith(HAPROXY_PREFACE)) return "http1";
   if (HTTP2_PREFACE.startsWith(text) || HAPROXY_PREFACE.startsWith(text)) return undefined;
-  if (LIKE_A_REQUEST.test(text) || text.startsWith(HAPROXY_PREFACE)) return "http1";
+  if (LIKE_A_REQUEST.test(text)) return "http1";
   if (!COULD_BECOME_ONE.test(text)) return "other";
   return text.length < LOOKED_AT ? undefined : "http1";
 }

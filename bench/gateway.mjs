@@ -1,0 +1,86 @@
+// The gateway against a direct connection, through the real command. It needs only loopback.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { CORDON, env, median, newProject, report, timeInTurns } from "./support.mjs";
+
+const ROUNDS = 5;
+const project = newProject("gateway");
+const [peer, key, cert] = ["peer.mjs", "../key.pem", "server.crt"].map((name) => join(project, name));
+copyFileSync(join(import.meta.dirname, "gateway-peer.mjs"), peer);
+const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=bench".split(" ");
+const names = ["-addext", "subjectAltName=DNS:api.test,IP:127.0.0.1"];
+execFileSync("openssl", [...request, ...names, "-keyout", key, "-out", cert], { stdio: "ignore" });
+
+function start(args, more = {}) {
+  const options = {
+    cwd: project,
+    env: { ...(process.env.CORDON_DIST && { CORDON_DIST: process.env.CORDON_DIST }), ...env, ...more },
+    stdio: ["pipe", "pipe", "inherit"],
+  };
+  const child = spawn(process.execPath, args, options);
+  process.on("exit", () => child.kill());
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  return {
+    child,
+    async ask(line) {
+      child.stdin.write(`${line}\n`);
+      const { value, done } = await lines.next();
+      if (done) throw new Error(`${args.join(" ")} ended early.`);
+      return Number(value);
+    },
+    megabytes: (field) => new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${child.pid}/status`))[1] / 1024,
+  };
+}
+
+const server = start([peer, "serve", key, cert]);
+const port = await server.ask("");
+
+function runUnder(name, limits, more = {}) {
+  const file = join(project, `../${name}.json`);
+  const network = { allow: [{ host: "api.test", port, ...limits }], hosts: { "api.test": "127.0.0.1" }, ca: cert };
+  writeFileSync(file, JSON.stringify({ network, ...more }));
+  return [CORDON, "run", "--quiet", "--policy", file, "--"];
+}
+
+const runs = {
+  "passed through": runUnder("passed", {}, { env: { NODE_EXTRA_CA_CERTS: cert } }),
+  opened: runUnder("opened", { methods: ["GET"], paths: ["/*"] }),
+};
+const direct = start([peer, "work", `https://127.0.0.1:${port}`], { NODE_EXTRA_CA_CERTS: cert });
+const inside = Object.values(runs).map((run) => start([...run, "node", peer, "work", `https://api.test:${port}`]));
+const labels = Object.keys(runs);
+
+/** The median figure of each client, the direct one first. They take turns, after a round to warm up. */
+async function inTurns(line) {
+  const figures = [[], [], []];
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const [index, client] of [direct, ...inside].entries()) figures[index].push(await client.ask(line));
+  }
+  return figures.map((all) => median(all.slice(1)));
+}
+
+const [directTime, ...times] = await inTurns("download 256");
+for (const [index, share] of [0.5, 0.35].entries()) {
+  report(`256 MiB, ${labels[index]} / direct`, times[index], directTime, "ms", 1 / share);
+}
+const [directWait, ...waits] = (await inTurns("requests 1000")).map((milliseconds) => 1000 * milliseconds);
+for (const [index, label] of labels.entries()) {
+  report(`a kept-alive request, ${label} / direct`, waits[index], directWait, "µs", 1 + 1000 / directWait);
+}
+for (const [index, client] of inside.entries()) {
+  const peak = client.megabytes("VmHWM");
+  await client.ask("download 2048");
+  report(`peak memory, ${labels[index]}: after / before 2 GiB`, client.megabytes("VmHWM"), peak, "MiB", 1.25);
+  const before = client.megabytes("VmRSS");
+  await client.ask("hold 1000");
+  report(`memory, ${labels[index]}: 1,000 connections / 1`, client.megabytes("VmRSS"), before, "MiB");
+  await once(client.child.stdin.end() && client.child, "exit");
+}
+
+const commands = Object.values(runs).map((run) => ({ args: [...run, "true"], cwd: project }));
+const [closed, opened] = timeInTurns(commands, 15);
+report("start, with / without a certificate authority", opened, closed, "ms");
+process.exit(0);
