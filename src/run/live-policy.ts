@@ -74,11 +74,13 @@ export class LivePolicy {
     const { plan, host } = this.parts;
     const opened = resolveAllowEntry(entry, `cordon allow ${entry}`, plan.project.root, host);
     checkAllowedLive(opened.rules, policy);
-    const { allow, ca } = policy.network;
+    const { allow, ca, ceiling } = policy.network;
+    // Under a ceiling, only the administrator chooses whom the gateway believes.
+    const roots = ceiling ? [] : (opened.roots ?? []);
     const network = {
       ...policy.network,
       allow: [...allow, ...opened.rules],
-      ca: [...new Set([...ca, ...(opened.roots ?? []).map(({ pem }) => pem)])],
+      ca: [...new Set([...ca, ...roots.map(({ pem }) => pem)])],
     };
     return { policy: { ...policy, network }, tools: opened.tools, notes: opened.notes ?? [] };
   }

@@ -1,5 +1,4 @@
 import { CordonError, errorCode } from "../core/errors.ts";
-import type { HostContext } from "../core/host-context.ts";
 import type { NetworkHandler, OutboundConnection } from "../core/network.ts";
 import type { HostRule, NetworkPolicy, PublishedPort } from "../core/policy.ts";
 import type { Gateway, GatewayOptions } from "../gateway/gateway.ts";
@@ -12,15 +11,13 @@ const WEB_PORTS = [80, 443];
 export class RunNetwork implements NetworkHandler {
   readonly published: PublishedPort[] = [];
   private readonly options: GatewayOptions;
-  private readonly host: HostContext;
   private readonly publications: Publication[] = [];
   private readonly caught = new Set<number>();
   private gateway: Promise<Gateway> | undefined;
   private isClosed = false;
 
-  constructor(options: GatewayOptions, host: HostContext) {
+  constructor(options: GatewayOptions) {
     this.options = options;
-    this.host = host;
   }
 
   async answerDns(query: Buffer): Promise<Buffer | undefined> {
@@ -74,9 +71,7 @@ export class RunNetwork implements NetworkHandler {
   }
 
   private loadGateway(): Promise<Gateway> {
-    this.gateway ??= Promise.all([import("../gateway/gateway.ts"), import("../gateway/roots.ts")]).then(
-      ([{ Gateway }, { hostRoots }]) => new Gateway({ ...this.options, ca: () => hostRoots(this.host) }),
-    );
+    this.gateway ??= import("../gateway/gateway.ts").then(({ Gateway }) => new Gateway(this.options));
     return this.gateway;
   }
 }

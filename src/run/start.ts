@@ -123,7 +123,7 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
     needsRequests,
     authority: trust.authority,
   };
-  const network = new RunNetwork(gatewayOptions, host);
+  const network = new RunNetwork(gatewayOptions);
   undo.push(() => network.close());
   const readOnlyPaths = workspace.stages.filter((stage) => !stage.writable).map((stage) => stage.path);
   const container = sandbox.createContainer({ network, readOnlyPaths, judgeExec: execGuard?.judge });

@@ -23,7 +23,7 @@ export class TlsTrust {
 
   /** `tools`, with what makes clients trust the authority if the policy needs that. */
   async extend(tools: ToolSettings, { network, rules }: Policy): Promise<ToolSettings> {
-    const hasOwnRoots = network.caOrigins?.some(({ setting }) => setting === "network.ca");
+    const hasOwnRoots = network.caOrigins?.some(({ fingerprints }) => fingerprints);
     const isNeeded = this.isInUse || opensTls(network) || hasOwnRoots || rules.some((rule) => rule.on === "http");
     if (!isNeeded) return tools;
     const { trustSettings } = await import("../gateway/trust.ts");
