@@ -1,11 +1,13 @@
-// Loads the bundle with V8's code cache, which saves most of the time that compiling it takes.
+// Loads the command's chunks as they are needed, each with V8's code cache if the build made one.
+// start.js holds all those that a plain `cordon run` needs. scripts/bundle.mjs writes these files.
 const { readFileSync, writeFileSync } = require("node:fs");
-const { dirname, join } = require("node:path");
+const { dirname } = require("node:path");
 const { Script } = require("node:vm");
 
-const folder = join(dirname(__dirname), "dist/cli");
-const bundle = join(process.env.CORDON_DIST ?? folder, "main.cjs");
-const codeCache = `${bundle}.cache`;
+const folder = `${dirname(__dirname)}/dist/cli`;
+const definitions = {};
+const modules = {};
+const scripts = new Map();
 
 function readIfPresent(path, encoding) {
   try {
@@ -15,24 +17,36 @@ function readIfPresent(path, encoding) {
   }
 }
 
-function load() {
-  const source = readIfPresent(bundle, "utf8");
+function define(name) {
+  const file = `${process.env.CORDON_DIST ?? folder}/${name}`;
+  const source = readIfPresent(file, "utf8");
   if (source === undefined) {
-    console.error(`cordon: Cordon is not built yet. In ${dirname(__dirname)}, run: npm ci && npm run build`);
+    console.error(`cordon: ${file} is missing. In ${dirname(__dirname)}, run: npm ci && npm run build`);
     process.exit(125);
   }
   // V8 ignores a cache from another version of Node.
-  const script = new Script(source, { filename: bundle, cachedData: readIfPresent(codeCache) });
-  const module = { exports: {} };
-  script.runInThisContext()(module, require, folder);
-  return { script, main: module.exports.main };
+  const script = new Script(source, { filename: file, cachedData: readIfPresent(`${file}.cache`) });
+  scripts.set(file, script);
+  Object.assign(definitions, script.runInThisContext());
 }
 
-exports.start = (args) => load().main(args);
+function load(name) {
+  if (!name.startsWith("./")) return require(name);
+  if (!modules[name]) {
+    if (!definitions[name]) define(name);
+    modules[name] = { exports: {} };
+    definitions[name](modules[name], load, folder);
+  }
+  return modules[name].exports;
+}
 
-/** Runs command lines, then saves what V8 compiled for them. */
-exports.saveCodeCache = async (commandLines) => {
-  const { script, main } = load();
-  for (const args of commandLines) await main(args);
-  writeFileSync(codeCache, script.createCachedData());
+exports.start = async (args) => {
+  define("start.js");
+  await load("./program.js").main(args);
+};
+
+/** For the build: saves what V8 has compiled so far, and returns the names of the chunks that were used. */
+exports.saveCodeCaches = () => {
+  for (const [file, script] of scripts) writeFileSync(`${file}.cache`, script.createCachedData());
+  return Object.keys(modules);
 };

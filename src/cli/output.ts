@@ -1,3 +1,5 @@
+import { writeSync } from "node:fs";
+import { errorCode } from "../core/errors.ts";
 import { printable } from "../core/text.ts";
 
 /** Prints lines of a command's result. Each is escaped, since most hold text from a sandbox. */
@@ -7,10 +9,14 @@ export function print(...lines: string[]): void {
 
 /** Prints Cordon's own words, apart from any result. */
 export function say(...lines: string[]): void {
-  if (lines.length === 0) return;
-  // A closed stderr must not end a run before its changes are stored.
-  if (process.stderr.listenerCount("error") === 0) process.stderr.on("error", () => {});
-  process.stderr.write(lines.map((line) => `cordon: ${printable(line)}\n`).join(""));
+  let rest = Buffer.from(lines.map((line) => `cordon: ${printable(line)}\n`).join(""));
+  try {
+    // Setting up `process.stderr` takes a millisecond of every run.
+    while (rest.length > 0) rest = rest.subarray(writeSync(2, rest));
+  } catch (error) {
+    // A closed stderr must not end a run before its changes are stored.
+    if (errorCode(error) === "EAGAIN") process.stderr.once("error", () => {}).write(rest);
+  }
 }
 
 /** JSON that is also safe on a terminal: `JSON.stringify` leaves C1 and direction characters as they are. */

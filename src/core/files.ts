@@ -1,4 +1,4 @@
-import { accessSync, constants, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { accessSync, constants, readFileSync, renameSync, unlinkSync, writeFileSync } from "node:fs";
 import { errorCode } from "./errors.ts";
 
 /** Replaces a private file so that a reader, or a crash of this process, finds the old content or the new. */
@@ -8,7 +8,7 @@ export function writeWhole(path: string, content: string | Buffer): void {
     writeFileSync(draft, content, { mode: 0o600 });
     renameSync(draft, path);
   } catch (error) {
-    rmSync(draft, { force: true });
+    removeIfPresent(draft);
     throw error;
   }
 }
@@ -34,5 +34,13 @@ export function isWritable(path: string): boolean {
     return true;
   } catch {
     return false;
+  }
+}
+
+export function removeIfPresent(path: string): void {
+  try {
+    unlinkSync(path);
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT") throw error;
   }
 }

@@ -1,31 +1,42 @@
-import { readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { readlinkSync, symlinkSync } from "node:fs";
 import { errorCode } from "./errors.ts";
-import { isAlive, processIdentity } from "./process-identity.ts";
+import { removeIfPresent } from "./files.ts";
+import { isAlive, ownIdentity } from "./process-identity.ts";
+import { pollFor } from "./wait.ts";
 
-/**
- * Takes a lock between processes. Returns the release, or undefined while another holds it.
- * A lock is a link that names its owner. A dead owner's is never removed, which two processes could not do
- * safely; the next number takes its place.
- */
-export function tryLock(path: string): (() => void) | undefined {
-  const self = processIdentity(process.pid) ?? String(process.pid);
-  for (let number = 0; ; number++) {
-    const lock = `${path}.${number}`;
-    try {
-      symlinkSync(self, lock);
-      return () => rmSync(lock, { force: true });
-    } catch (error) {
-      if (errorCode(error) !== "EEXIST") throw error;
-    }
-    const owner = ownerOf(lock);
-    // Looking again tells an owner that died from one that let go and then exited.
-    if (owner === undefined || isAlive(owner) || ownerOf(lock) !== owner) return undefined;
+/** Takes a lock unless a live process holds it. The lock is a symbolic link to its holder's identity. */
+export function tryLock(path: string): boolean {
+  try {
+    symlinkSync(ownIdentity(), path);
+    return true;
+  } catch (error) {
+    if (errorCode(error) !== "EEXIST") throw error;
+  }
+  const holder = holderOf(path);
+  // Clearing a dead holder's lock takes a lock too, or the slower of two processes would clear the faster one's.
+  if (holder === undefined || isAlive(holder) || !tryLock(`${path}+`)) return false;
+  if (holderOf(path) === holder) unlock(path);
+  unlock(`${path}+`);
+  return tryLock(path);
+}
+
+export function unlock(path: string): void {
+  removeIfPresent(path);
+}
+
+/** Waits for the lock, and holds it while `work` runs. */
+export async function withLock<T>(path: string, work: () => Promise<T>): Promise<T> {
+  await pollFor(() => tryLock(path));
+  try {
+    return await work();
+  } finally {
+    unlock(path);
   }
 }
 
-function ownerOf(lock: string): string | undefined {
+function holderOf(path: string): string | undefined {
   try {
-    return readlinkSync(lock);
+    return readlinkSync(path);
   } catch (error) {
     if (errorCode(error) === "ENOENT") return undefined;
     throw error;

@@ -15,3 +15,10 @@ export function processIdentity(pid: number): string | undefined {
 export function isAlive(identity: string): boolean {
   return processIdentity(Number.parseInt(identity, 10)) === identity;
 }
+
+let own: string | undefined;
+
+export function ownIdentity(): string {
+  own ??= processIdentity(process.pid) ?? String(process.pid);
+  return own;
+}

@@ -1,8 +1,8 @@
-import { readdirSync, rmdirSync, rmSync } from "node:fs";
+import { readdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode } from "../core/errors.ts";
-import { readTextIfPresent, writeWhole } from "../core/files.ts";
-import { isAlive, processIdentity } from "../core/process-identity.ts";
+import { readTextIfPresent, removeIfPresent, writeWhole } from "../core/files.ts";
+import { isAlive, ownIdentity } from "../core/process-identity.ts";
 import { pollFor } from "../core/wait.ts";
 import { removeCgroups } from "../sandbox/container/cgroups.ts";
 import { removeScratch } from "../sandbox/container/scratch.ts";
@@ -24,7 +24,7 @@ function claimFile(store: RunStore, id: string): string {
 
 /** Call before creating them, so that a crash at any point leaves nothing unlisted. */
 export function claimResources(store: RunStore, id: string, cgroups: string[]): void {
-  const claim: Claim = { version: 1, supervisor: processIdentity(process.pid) ?? "", cgroups };
+  const claim: Claim = { version: 1, supervisor: ownIdentity(), cgroups };
   writeWhole(claimFile(store, id), JSON.stringify(claim));
 }
 
@@ -36,7 +36,7 @@ export async function releaseResources(store: RunStore, id: string, cgroups: str
     removeScratch(spent);
   }
   if (await pollFor(() => removeCgroups(cgroups), TIME_FOR_PROCESSES_TO_DIE_MS)) {
-    rmSync(claimFile(store, id), { force: true });
+    removeIfPresent(claimFile(store, id));
   }
 }
 

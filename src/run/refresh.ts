@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { HostContext } from "../core/host-context.ts";
-import { tryLock } from "../core/lock.ts";
-import { pollFor } from "../core/wait.ts";
+import { withLock } from "../core/lock.ts";
 import { noTools } from "../policy/tools.ts";
 import { startContainerSandbox } from "../sandbox/container/index.ts";
 import { startLauncher } from "../sandbox/container/launcher.ts";
@@ -20,12 +19,9 @@ export async function refreshChanges(host: HostContext, selected: SelectedRun): 
   if (await askRun(host, selected, { ask: "export" })) return;
   const scratch = scratchOf(selected.folder);
   if (!existsSync(scratch)) return;
-  const unlock = await pollFor(() => tryLock(join(selected.folder, "export.lock")));
-  try {
+  await withLock(join(selected.folder, "export.lock"), async () => {
     if (existsSync(scratch)) await exportAgain(host, selected);
-  } finally {
-    unlock?.();
-  }
+  });
 }
 
 async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Promise<void> {

@@ -3,7 +3,7 @@ import { DenialTally } from "../audit/denials.ts";
 import type { Emit } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { Enforcement } from "../core/limits.ts";
-import { processIdentity } from "../core/process-identity.ts";
+import { ownIdentity } from "../core/process-identity.ts";
 import { HOME_TREE, type TreeEntry } from "../core/tree.ts";
 import { withoutSecrets } from "../policy/load.ts";
 import type { RecordWriter } from "../record/writer.ts";
@@ -55,7 +55,7 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
       argv: request.argv,
       startedAt: new Date().toISOString(),
       from: plan.from?.run.id,
-      supervisor: processIdentity(process.pid) ?? "",
+      supervisor: ownIdentity(),
     });
     const folder = store.folderOf(info.id);
     undo.push(

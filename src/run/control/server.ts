@@ -1,10 +1,12 @@
-import { createServer, type Socket } from "node:net";
+import { createServer, type Server, type Socket } from "node:net";
 import { CordonError } from "../../core/errors.ts";
 import { Channel } from "../../sandbox/protocol/channel.ts";
 import { type FieldReader, Frame } from "../../sandbox/protocol/frames.ts";
 import type { Run } from "../run.ts";
 import { ExecRelay } from "./exec-relay.ts";
 import { type ControlRequest, controlAddress, LARGEST_REQUEST, sendFailure } from "./requests.ts";
+
+const LISTEN_AFTER_MS = 20;
 
 export interface ControlServer {
   /** Takes no more requests, and resolves once those in hand are answered. Commands that were started go on. */
@@ -48,14 +50,19 @@ export function serveControl(run: Run): ControlServer {
       },
     });
   };
-  const server = createServer(serve)
-    .on("error", () => {})
-    .listen(address.path)
-    .unref();
+  let server: Server | undefined;
+  // A command that is over at once is spared the cost. Clients wait for the socket.
+  const opening = setTimeout(() => {
+    server = createServer(serve)
+      .on("error", () => {})
+      .listen(address.path)
+      .unref();
+  }, LISTEN_AFTER_MS);
   return {
     async close(): Promise<void> {
       isClosed = true;
-      server.close();
+      clearTimeout(opening);
+      server?.close();
       address.release();
       await Promise.all(answers);
     },

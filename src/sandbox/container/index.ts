@@ -4,7 +4,6 @@ import type { ToolSettings } from "../../core/policy.ts";
 import type { Stage } from "../../core/tree.ts";
 import { listField } from "../protocol/frames.ts";
 import type { Sandbox } from "../sandbox.ts";
-import { removeCgroups } from "./cgroups.ts";
 import { baseEnvironment } from "./environment.ts";
 import { planHostView, type RootEntry } from "./host-view/index.ts";
 import { formatMap, sandboxIdentity } from "./identity.ts";
@@ -67,9 +66,6 @@ export function startContainerSandbox(launcher: Launcher, options: ContainerSand
     limitsStruck: () => limits.struck(),
     relaxLimits: () => limits.relax(),
     discardFiles: () => init.discard(".", [home, "/tmp", "/var/tmp"]),
-    async stop(): Promise<void> {
-      await launcher.stop();
-      removeCgroups(limits.folders);
-    },
+    stop: launcher.stop,
   };
 }

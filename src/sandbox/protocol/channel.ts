@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import { noteTraffic } from "../../core/garbage.ts";
 import { ChannelStream, type Direction } from "./channel-stream.ts";
 import {
   encodeFields,
@@ -43,6 +44,7 @@ export class Channel {
     this.explain = options.explain;
     const splitter = new FrameSplitter(options.largestFrame ?? STREAM_CHUNK);
     transport.on("data", (chunk: Buffer) => {
+      noteTraffic(chunk.length);
       try {
         for (const frame of splitter.push(chunk)) this.dispatch(frame);
       } catch (error) {
@@ -123,6 +125,7 @@ export class Channel {
 
   private sendPayload(type: number, id: number, payload?: Buffer): void {
     if (this.failure || !this.transport.writable) return;
+    noteTraffic(payload?.length ?? 0);
     this.transport.cork();
     this.transport.write(frameHeader(type, id, payload?.length ?? 0));
     if (payload?.length) this.transport.write(payload);

@@ -1,10 +1,11 @@
 import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { CordonError, errorCode, errorMessage } from "../../core/errors.ts";
+import { tryLock, unlock } from "../../core/lock.ts";
 import type { DataFile } from "../changes/data-file.ts";
 import type { HostTree } from "../changes/host-tree.ts";
 import { type GitUpdate, LEDGER_FILE, type Ledger, type Step } from "../changes/ledger.ts";
-import { tryLock, unlock, withRunLock } from "../lock.ts";
+import { withRunLock } from "../lock.ts";
 import { journalFolder } from "../recover.ts";
 import { changesPath, FORMAT, readStored, type Stored } from "../stored.ts";
 import { moveGit, removeIfUnused, reversed } from "./git-update.ts";

@@ -1,0 +1,87 @@
+// Bundles the command for a quick start. Node's own module loaders would take longer than the sandbox does,
+// so each chunk becomes a plain function for bin/load.js, and what a plain run needs goes into one file.
+import { spawnSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { build, transform } from "esbuild";
+import { ROOT } from "./steps.mjs";
+
+const FOLDER = process.env.CORDON_DIST ?? join(ROOT, "dist/cli");
+const PLAIN_RUN = ["run", "true"];
+const RUN_WITH_POLICY = ["run", "--policy", "../policy.yaml", "true"];
+const POLICY = "network: { allow: [npm, example.com] }\nlimits: { time: 1m }\n";
+
+async function compileChunks() {
+  const { outputFiles } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: ["src/cli/program.ts"],
+    outdir: FOLDER,
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    write: false,
+    define: { "import.meta.dirname": "__dirname" },
+  });
+  const options = { format: "cjs", minifyWhitespace: true, lineLimit: 200, supported: { "dynamic-import": false } };
+  const chunks = outputFiles.map(async ({ path, text }) => [
+    `./${basename(path)}`,
+    (await transform(text, options)).code,
+  ]);
+  return new Map(await Promise.all(chunks));
+}
+
+function writeChunks(file, names, chunks) {
+  const functions = names.map(
+    (name) => `${JSON.stringify(name)}(module, require, __dirname) {"use strict";${chunks.get(name)}}`,
+  );
+  writeFileSync(join(FOLDER, file), `({${functions.join(",\n")}})`);
+}
+
+/** Runs command lines in an empty project, saves the code caches, and returns the chunks that were used. */
+function rehearse(scratch, commandLines) {
+  const script = `const { start, saveCodeCaches } = require(${JSON.stringify(join(ROOT, "bin/load.js"))});
+    (async () => {
+      for (const args of ${JSON.stringify(commandLines)}) await start(args);
+      console.log(JSON.stringify(saveCodeCaches()));
+    })()`;
+  const env = {
+    PATH: process.env.PATH,
+    HOME: join(scratch, "home"),
+    CORDON_HOME: join(scratch, "state"),
+    CORDON_DIST: process.env.CORDON_DIST,
+  };
+  const { stdout } = spawnSync(process.execPath, ["--eval", script], {
+    cwd: join(scratch, "project"),
+    env,
+    timeout: 60_000,
+  });
+  return JSON.parse(stdout.toString() || "[]");
+}
+
+/** If no sandbox can start here, the rehearsals end early, and the command is only slower. */
+export async function bundleCommand() {
+  const chunks = await compileChunks();
+  rmSync(FOLDER, { recursive: true, force: true });
+  mkdirSync(FOLDER, { recursive: true });
+  for (const name of chunks.keys()) writeChunks(name, [name], chunks);
+  writeChunks("start.js", [], chunks);
+
+  const scratch = mkdtempSync(join(tmpdir(), "cordon-build-"));
+  mkdirSync(join(scratch, "home"));
+  spawnSync("git", ["init", "--quiet", "project"], { cwd: scratch, env: { PATH: process.env.PATH } });
+  mkdirSync(join(scratch, "project"), { recursive: true });
+  writeFileSync(join(scratch, "home/.gitconfig"), "[user]\nname = Test User\n");
+  writeFileSync(join(scratch, "policy.yaml"), POLICY);
+  // Cordon caches only what has not changed just now. The first rehearsal fills those caches, as a first run does.
+  await new Promise((resolve) => setTimeout(resolve, 1100));
+  rehearse(scratch, [PLAIN_RUN, RUN_WITH_POLICY]);
+  writeChunks("start.js", rehearse(scratch, [PLAIN_RUN]), chunks);
+  rmSync(join(FOLDER, "start.js.cache"), { force: true });
+  rehearse(scratch, [RUN_WITH_POLICY]);
+  rmSync(join(FOLDER, "start.js.cache"), { force: true });
+  rehearse(scratch, [PLAIN_RUN]);
+  rmSync(scratch, { recursive: true, force: true });
+}
