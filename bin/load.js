@@ -42,7 +42,7 @@ function load(name) {
 
 exports.start = async (args) => {
   define("start.js");
-  await load("./program.js").main(args);
+  await load("./main.js").main(args);
 };
 
 /** For the build: saves what V8 has compiled so far, and returns the names of the chunks that were used. */

@@ -15,7 +15,7 @@ const POLICY = "network: { allow: [npm, example.com] }\nlimits: { time: 1m }\n";
 async function compileChunks() {
   const { outputFiles } = await build({
     absWorkingDir: ROOT,
-    entryPoints: ["src/cli/program.ts"],
+    entryPoints: ["src/cli/main.ts"],
     outdir: FOLDER,
     bundle: true,
     splitting: true,
@@ -25,12 +25,30 @@ async function compileChunks() {
     write: false,
     define: { "import.meta.dirname": "__dirname" },
   });
-  const options = { format: "cjs", minifyWhitespace: true, lineLimit: 200, supported: { "dynamic-import": false } };
+  const options = { minifyWhitespace: true, lineLimit: 200 };
   const chunks = outputFiles.map(async ({ path, text }) => [
     `./${basename(path)}`,
-    (await transform(text, options)).code,
+    (await transform(asFunctionBody(text), options)).code,
   ]);
   return new Map(await Promise.all(chunks));
+}
+
+/**
+ * Rewrites the import and export statements that esbuild puts on lines of their own. Its own conversion adds a
+ * getter for each name, which costs 2 ms of every start. Chunks have no cycles, so plain values will do.
+ */
+function asFunctionBody(chunk) {
+  const renamed = (names, order) => names.replace(/(\S+) as ([^\s,]+)/g, order);
+  return chunk
+    .replace(
+      /^import (\{[^}]*\}) from ("[^"]+");$/gm,
+      (_, names, from) => `const ${renamed(names, "$1: $2")} = require(${from});`,
+    )
+    .replace(/^import (?:\* as )?(\S+) from ("[^"]+");$/gm, "const $1 = require($2);")
+    .replace(/^import ("[^"]+");$/gm, "require($1);")
+    .replace(/^export (\{[^}]*\});$/gm, (_, names) => `module.exports = ${renamed(names, "$2: $1")};`)
+    .replace(/^export default /gm, "module.exports.default = ")
+    .replace(/\bimport\(("[^"]+")\)/g, "Promise.resolve($1).then(require)");
 }
 
 function writeChunks(file, names, chunks) {
@@ -75,8 +93,7 @@ export async function bundleCommand() {
   mkdirSync(join(scratch, "project"), { recursive: true });
   writeFileSync(join(scratch, "home/.gitconfig"), "[user]\nname = Test User\n");
   writeFileSync(join(scratch, "policy.yaml"), POLICY);
-  // Cordon caches only what has not changed just now. The first rehearsal fills those caches, as a first run does.
-  await new Promise((resolve) => setTimeout(resolve, 1100));
+  // The first rehearsal fills Cordon's own caches, as a first run does.
   rehearse(scratch, [PLAIN_RUN, RUN_WITH_POLICY]);
   writeChunks("start.js", rehearse(scratch, [PLAIN_RUN]), chunks);
   rmSync(join(FOLDER, "start.js.cache"), { force: true });

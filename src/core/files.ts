@@ -44,3 +44,9 @@ export function removeIfPresent(path: string): void {
     if (errorCode(error) !== "ENOENT") throw error;
   }
 }
+
+/** File times move in ticks, so a second change within the same tick would leave no trace for a cache to see. */
+export function hasSettled(ctimeMs: number, now: number = Date.now()): boolean {
+  const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20;
+  return now - ctimeMs > tickMs;
+}

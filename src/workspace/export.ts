@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { writeWhole } from "../core/files.ts";
-import { HOME_TREE, type StagedFiles } from "../core/tree.ts";
+import { HOME_TREE, type StagedFiles, type TreeEntry } from "../core/tree.ts";
 import { readStart, type Start } from "./begin.ts";
 import {
   type Change,
@@ -47,11 +47,13 @@ export async function exportChanges(runFolder: string, files: StagedFiles): Prom
     const job: Export = { runFolder, files, start, previous, ledger, intake };
     let current = previous.generation;
     try {
+      // Asked for now, so that the sandbox gets going on it while the others are read.
+      const project = start.stages.some(({ writable }) => writable) ? files.exportTree(PROJECT_STAGE) : undefined;
       const others = start.stages.filter(({ name, writable }) => writable && name !== PROJECT_STAGE);
       for (const tree of [...others.map(({ name }) => name), HOME_TREE]) {
         for await (const entry of intake.sound(files.exportTree(tree), () => {})) await intake.carry(tree, entry);
       }
-      const changes = start.stages.some(({ writable }) => writable) ? await exportProject(job) : [];
+      const changes = project ? await exportProject(job, project) : [];
       const repositories = await exportRepositories(job, generation);
       const { carried, skipped } = intake;
       const set: ChangeSet = { ...previous, generation, changes, repositories, skipped, carried };
@@ -65,7 +67,10 @@ export async function exportChanges(runFolder: string, files: StagedFiles): Prom
   });
 }
 
-async function exportProject({ runFolder, files, start, previous, ledger, intake }: Export): Promise<Change[]> {
+async function exportProject(
+  { runFolder, files, start, previous, ledger, intake }: Export,
+  entries: AsyncIterable<TreeEntry>,
+): Promise<Change[]> {
   const hidden = new Set(start.hidden);
   const refused = new Set<string>();
   const refuse = (path: string, reason: string): void => {
@@ -74,7 +79,7 @@ async function exportProject({ runFolder, files, start, previous, ledger, intake
   };
   let comparison: Comparison | undefined;
   try {
-    for await (const entry of intake.sound(files.exportTree(PROJECT_STAGE), refuse)) {
+    for await (const entry of intake.sound(entries, refuse)) {
       if (isGitPath(start, entry.path)) {
         noteGitPath(entry, start, intake);
         await intake.carry(PROJECT_STAGE, entry);

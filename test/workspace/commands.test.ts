@@ -3,6 +3,8 @@ import { Command } from "commander";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { registerChangeCommands } from "../../src/cli/commands/changes.ts";
 import { forTerminal } from "../../src/cli/commands/changes-diff.ts";
+import * as output from "../../src/cli/output.ts";
+import { printable } from "../../src/core/text.ts";
 import { extendRecord } from "../../src/run/extend-record.ts";
 import { each } from "./stand-in.ts";
 import { World } from "./world.ts";
@@ -12,13 +14,14 @@ vi.mock("../../src/run/refresh.ts", () => ({ refreshChanges: vi.fn() }));
 vi.mock("../../src/run/extend-record.ts", () => ({ extendRecord: vi.fn() }));
 
 async function cordon(world: World, args: string[], folder: string = ""): Promise<{ out: string; said: string }> {
-  const [out, said] = [process.stdout, process.stderr].map((stream) => vi.spyOn(stream, "write").mockReturnValue(true));
+  const out = vi.spyOn(process.stdout, "write").mockReturnValue(true);
+  const said = vi.spyOn(output, "say").mockReturnValue();
   const program = new Command().enablePositionalOptions().exitOverride();
   registerChangeCommands(program, { ...world.host, cwd: `${world.root}/${folder}` });
   try {
     await program.parseAsync(args, { from: "user" });
-    const text = (spy: typeof out): string => spy?.mock.calls.map(([chunk]) => String(chunk)).join("") ?? "";
-    return { out: text(out), said: text(said) };
+    const lines = said.mock.calls.flat().map((line) => `cordon: ${printable(line)}\n`);
+    return { out: out.mock.calls.map(([chunk]) => String(chunk)).join(""), said: lines.join("") };
   } finally {
     vi.restoreAllMocks();
   }

@@ -1,23 +1,14 @@
 import { CordonError, EXIT_CORDON_FAILED } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import type { PolicyRequest } from "../../policy/request.ts";
 import { serveControl } from "../../run/control/server.ts";
 import { Run } from "../../run/run.ts";
 import { attach } from "../attach.ts";
 import { say } from "../output.ts";
 import { reportError } from "../report.ts";
+import type { RunFlags } from "../run-flags.ts";
 import { defaultShell } from "../shell.ts";
 import { limitLines, summaryLines } from "../summary.ts";
 import { localWiring } from "../wiring.ts";
-
-export interface RunFlags extends Omit<PolicyRequest, "file"> {
-  policy?: string;
-  name?: string;
-  from?: string;
-  continue?: boolean;
-  apply?: boolean;
-  quiet?: boolean;
-}
 
 /** `cordon run`. Resolves to the exit code. */
 export async function runCommand(host: HostContext, command: string[], flags: RunFlags): Promise<number> {

@@ -1,35 +1,29 @@
-import { Option } from "commander";
+import { Command, Option } from "commander";
 import type { Register } from "../command.ts";
-import type { RunFlags } from "./run-command.ts";
+import { RUN_FLAGS, type RunFlags } from "../run-flags.ts";
 
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
-
-export const registerRunCommand: Register = (program, host) => {
-  program
-    .command("run")
+/** `cordon run` without its action. */
+export function runSyntax(): Command {
+  const command = new Command("run")
     .description("run a command in a sandbox, or a shell if none is given")
     .argument("[command...]")
     .passThroughOptions()
-    .option("--policy <file>", "the policy file, instead of the project's cordon.yaml")
-    .option("--profile <name>", "coding, or text for a read-only project with no network")
-    .option("--isolation <kind>", "container")
-    .option("--image <ref>", "host")
-    .option("--name <name>", "a name to use in place of the run's id")
-    .option("--allow <entry>", "allow HOST[:PORT], localhost:PORT or the preset npm (repeatable)", collect)
-    .option(
-      "--publish <ports>",
-      "[HOSTPORT:]PORT: reach a server inside from the host's loopback (repeatable)",
-      collect,
-    )
-    .option("--env <variable>", "NAME passes a variable in, NAME=VALUE sets one (repeatable)", collect)
-    .option("--timeout <time>", "end the run after this long, such as 10m")
-    .option("--from <run>", "start from that run's staged changes and HOME")
-    .addOption(new Option("--continue", "the same, from this project's latest run").conflicts("from"))
-    .option("--apply", "apply the changes if the command succeeds")
-    .option("--quiet", "print no summary")
-    .action(async (argv: string[], flags: RunFlags) => {
+    .exitOverride();
+  for (const [name, { value, isRepeatable, help }] of Object.entries(RUN_FLAGS)) {
+    const option = new Option(
+      value ? `--${name} <${value}>` : `--${name}`,
+      isRepeatable ? `${help} (repeatable)` : help,
+    );
+    if (isRepeatable) option.argParser((item, earlier: string[] = []) => [...earlier, item]);
+    command.addOption(name === "continue" ? option.conflicts("from") : option);
+  }
+  return command;
+}
+
+export const registerRunCommand: Register = (program, host) => {
+  program.addCommand(
+    runSyntax().action(async (argv: string[], flags: RunFlags) => {
       process.exitCode = await (await import("./run-command.ts")).runCommand(host, argv, flags);
-    });
+    }),
+  );
 };

@@ -58,13 +58,8 @@ export class InitClient {
   }
 
   /** In each of these, `where` is a path inside, or the name of a folder in the scratch space. */
-  async *exportTree(where: string): AsyncGenerator<TreeEntry> {
-    const { stream, done } = this.startJob(Frame.export, where, EXPORT_SLACK);
-    try {
-      yield* decodeTree(outputOf({ stream, done }));
-    } finally {
-      stream.destroy();
-    }
+  exportTree(where: string): AsyncIterable<TreeEntry> {
+    return decodeTree(outputOf(this.startJob(Frame.export, where, EXPORT_SLACK)));
   }
 
   async importTree(where: string, entries: AsyncIterable<TreeEntry>): Promise<void> {

@@ -15,8 +15,8 @@ class ByteReader {
   private readonly source: AsyncIterator<Buffer>;
   private held: Buffer = Buffer.alloc(0);
 
-  constructor(source: AsyncIterable<Buffer>) {
-    this.source = source[Symbol.asyncIterator]();
+  constructor(source: AsyncIterator<Buffer>) {
+    this.source = source;
   }
 
   async upTo(size: number): Promise<Buffer> {
@@ -39,7 +39,15 @@ class ByteReader {
 
 /** Checks the framing only. Whoever uses an entry must still check its path. */
 export async function* decodeTree(source: AsyncIterable<Buffer>): AsyncGenerator<TreeEntry> {
-  const reader = new ByteReader(source);
+  const chunks = source[Symbol.asyncIterator]();
+  try {
+    yield* entriesOf(new ByteReader(chunks));
+  } finally {
+    await chunks.return?.();
+  }
+}
+
+async function* entriesOf(reader: ByteReader): AsyncGenerator<TreeEntry> {
   for (;;) {
     const header = await reader.exactly(HEADER_SIZE);
     const kind = header.readUInt8(0);

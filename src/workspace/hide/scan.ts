@@ -1,4 +1,5 @@
 import { lstatSync } from "node:fs";
+import { hasSettled } from "../../core/files.ts";
 import type { WorkspacePolicy } from "../../core/policy.ts";
 import type { ReadStamps } from "../../core/tree.ts";
 import { VERSION } from "../../core/version.ts";
@@ -83,7 +84,5 @@ async function rescan(root: string, policy: WorkspacePolicy, old: Scan, changed:
 
 function stampOf(root: string, folder: string): number[] {
   const [ctimeMs, ino] = currentStamp(root, folder);
-  // File times move in ticks, so a second change within the same tick would leave no trace.
-  const tickMs = ctimeMs % 1000 === 0 ? 2000 : 20;
-  return [ctimeMs > 0 && Date.now() - ctimeMs > tickMs ? ctimeMs : UNSETTLED, ino];
+  return [ctimeMs > 0 && hasSettled(ctimeMs) ? ctimeMs : UNSETTLED, ino];
 }

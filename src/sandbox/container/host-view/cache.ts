@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { writeWhole } from "../../../core/files.ts";
+import { hasSettled, writeWhole } from "../../../core/files.ts";
 import { VERSION } from "../../../core/version.ts";
 import { Probe, type Stamp, stampValue, statIfPresent } from "./probe.ts";
 import type { HostView } from "./types.ts";
@@ -9,8 +9,6 @@ import type { HostView } from "./types.ts";
 const CACHE_FORMAT = 1;
 /** PATH can differ in every shell, so plans share a fixed number of files. */
 const SLOTS = 64;
-/** File times are coarse: a second change soon after a first can leave the same stamp. */
-const SETTLE_MS = 1000;
 
 interface StoredPlan {
   version: number;
@@ -28,7 +26,7 @@ export function cachedPlan(stateDir: string, inputs: unknown, plan: (probe: Prob
   const startedAt = Date.now();
   const probe = new Probe();
   const view = plan(probe);
-  if (probe.lastChange() < startedAt - SETTLE_MS) {
+  if (hasSettled(probe.lastChange(), startedAt)) {
     save(file, { version: CACHE_FORMAT, key, stamps: probe.stamps(), view });
   }
   return view;

@@ -29,7 +29,7 @@ const CERTIFICATE_PATHS = [
 const PROFILE = "# A login shell keeps the environment that the run was given.\n";
 
 // A copy is far cheaper than a mount, up to about these sizes.
-const MAX_COPIED_BYTES = 16 * 1024;
+const MAX_COPIED_BYTES = 8 * 1024;
 const MAX_COPIED_NAMES = 5;
 const MAX_COPIED_DEPTH = 2;
 

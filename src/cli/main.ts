@@ -1,0 +1,28 @@
+import type { HostContext } from "../core/host-context.ts";
+import { currentHost } from "../run/host-context.ts";
+import { sweepLeftovers } from "../run/leftovers.ts";
+import { RunStore } from "../run/store.ts";
+import { recoverApplies } from "../workspace/recover.ts";
+import { runCommand } from "./commands/run-command.ts";
+import { say } from "./output.ts";
+import { reportError } from "./report.ts";
+import { readPlainRun } from "./run-flags.ts";
+
+/** Runs the command line and sets `process.exitCode`. */
+export async function main(args: string[]): Promise<void> {
+  try {
+    const host = currentHost();
+    await tidyUp(host);
+    const run = args[0] === "run" ? readPlainRun(args.slice(1)) : undefined;
+    if (run) process.exitCode = await runCommand(host, run.argv, run.flags);
+    else await (await import("./program.ts")).runProgram(host, args);
+  } catch (error) {
+    process.exitCode = reportError(error);
+  }
+}
+
+/** Every command first deals with what a killed one left. */
+async function tidyUp(host: HostContext): Promise<void> {
+  await sweepLeftovers(new RunStore(host.stateDir)).catch(reportError);
+  say(...(await recoverApplies(host.stateDir)));
+}

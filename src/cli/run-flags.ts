@@ -1,0 +1,52 @@
+import type { PolicyRequest } from "../policy/request.ts";
+
+export interface RunFlags extends Omit<PolicyRequest, "file"> {
+  policy?: string;
+  name?: string;
+  from?: string;
+  continue?: boolean;
+  apply?: boolean;
+  quiet?: boolean;
+}
+
+interface Flag {
+  /** Missing for a flag that takes none. */
+  value?: string;
+  isRepeatable?: boolean;
+  help: string;
+}
+
+export const RUN_FLAGS: Record<keyof RunFlags, Flag> = {
+  policy: { value: "file", help: "the policy file, instead of the project's cordon.yaml" },
+  profile: { value: "name", help: "coding, or text for a read-only project with no network" },
+  isolation: { value: "kind", help: "container" },
+  image: { value: "ref", help: "host" },
+  name: { value: "name", help: "a name to use in place of the run's id" },
+  allow: { value: "entry", isRepeatable: true, help: "allow HOST[:PORT], localhost:PORT or a preset such as npm" },
+  publish: { value: "ports", isRepeatable: true, help: "[HOSTPORT:]PORT: reach a server inside from the host" },
+  env: { value: "variable", isRepeatable: true, help: "NAME passes a variable in, NAME=VALUE sets one" },
+  timeout: { value: "time", help: "end the run after this long, such as 10m" },
+  from: { value: "run", help: "start from that run's staged changes and HOME" },
+  continue: { help: "the same, from this project's latest run" },
+  apply: { help: "apply the changes if the command succeeds" },
+  quiet: { help: "print no summary" },
+};
+
+/**
+ * Reads the arguments of `cordon run` in their usual form, which spares every run the loading of commander.
+ * Undefined for any other: help, a mistake, or `--flag=value`.
+ */
+export function readPlainRun(args: readonly string[]): { argv: string[]; flags: RunFlags } | undefined {
+  const flags: Record<string, string | string[] | boolean> = {};
+  let next = 0;
+  for (let word = args[next]; word?.startsWith("-"); word = args[next]) {
+    next++;
+    if (word === "--") break;
+    const name = word.slice(2) as keyof RunFlags;
+    if (!word.startsWith("--") || !Object.hasOwn(RUN_FLAGS, name)) return undefined;
+    const value = RUN_FLAGS[name].value ? args[next++] : true;
+    if (value === undefined) return undefined;
+    flags[name] = RUN_FLAGS[name].isRepeatable ? [...((flags[name] as string[] | undefined) ?? []), `${value}`] : value;
+  }
+  return "from" in flags && "continue" in flags ? undefined : { argv: args.slice(next), flags };
+}
