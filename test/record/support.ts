@@ -36,7 +36,7 @@ export function newHost(): HostContext {
 /** A run that this process supervises, and has not recorded anything for yet. */
 export function newRun(host: HostContext = newHost()) {
   const store = new RunStore(host.stateDir);
-  store.prepare();
+  store.prepare(host.cwd);
   const supervisor = processIdentity(process.pid) ?? "";
   const run = store.create({ project: host.cwd, argv: ["true"], startedAt: new Date().toISOString(), supervisor });
   const folder = store.folderOf(run.id);
