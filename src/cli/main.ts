@@ -3,7 +3,6 @@ import { currentHost } from "../run/host-context.ts";
 import { sweepLeftovers } from "../run/leftovers.ts";
 import { RunStore } from "../run/store.ts";
 import { recoverApplies } from "../workspace/recover.ts";
-import { runCommand } from "./commands/run-command.ts";
 import { say } from "./output.ts";
 import { reportError } from "./report.ts";
 import { readPlainRun } from "./run-flags.ts";
@@ -14,7 +13,7 @@ export async function main(args: string[]): Promise<void> {
     const host = currentHost();
     await tidyUp(host);
     const run = args[0] === "run" ? readPlainRun(args.slice(1)) : undefined;
-    if (run) process.exitCode = await runCommand(host, run.argv, run.flags);
+    if (run) process.exitCode = await (await import("./commands/run-command.ts")).runCommand(host, run.argv, run.flags);
     else await (await import("./program.ts")).runProgram(host, args);
   } catch (error) {
     process.exitCode = reportError(error);

@@ -11,7 +11,7 @@ let folder: string;
 
 beforeAll(() => {
   folder = mkdtempSync(join(tmpdir(), "cordon-commands-"));
-  const contents = 'require("./src/cli/program.ts").main(process.argv.slice(2));';
+  const contents = 'require("./src/cli/main.ts").main(process.argv.slice(2));';
   // The libraries stay outside the bundle, so that NODE_DEBUG shows which of them get loaded.
   buildSync({
     stdin: { contents, resolveDir: REPOSITORY },

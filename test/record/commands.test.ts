@@ -7,7 +7,7 @@ import type { HostContext } from "../../src/core/host-context.ts";
 import { openRecord, publicKey } from "../../src/record/writer.ts";
 import { bundle, denied, END, finishedRun, newHost, newRun } from "./support.ts";
 
-const cli = bundle("cli", 'import { main } from "./src/cli/program.ts"; main(process.argv.slice(2));');
+const cli = bundle("cli", 'import { main } from "./src/cli/main.ts"; main(process.argv.slice(2));');
 const surroundings = (host: HostContext) => ({
   cwd: host.cwd,
   env: { PATH: process.env.PATH, HOME: host.home, CORDON_HOME: host.stateDir },

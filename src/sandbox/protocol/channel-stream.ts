@@ -41,6 +41,7 @@ export class ChannelStream extends Duplex {
       this.received += payload.length;
       if (!this.receiving || this.received > STREAM_WINDOW) throw new Error("A stream sent more than it may.");
       this.push(payload);
+      this.returnCredit();
     } else if (type === Frame.end) {
       this.receiving = false;
       this.push(null);
@@ -61,11 +62,14 @@ export class ChannelStream extends Duplex {
   }
 
   override _read(): void {
-    // What still waits in the buffer is not given back, so the buffer never passes one window.
-    const consumed = this.received - this.readableLength;
-    if (consumed < STREAM_WINDOW / 4 || !this.receiving) return;
-    this.received -= consumed;
-    this.link.send(Frame.credit, encodeFields([consumed]));
+    // The other side sends as far as its credit goes.
+  }
+
+  // `_read` would not do: it is called before the bytes leave the buffer, and only once until more arrive.
+  override read(size?: number): Buffer | null {
+    const chunk = super.read(size);
+    this.returnCredit();
+    return chunk;
   }
 
   override _write(chunk: Buffer, _encoding: BufferEncoding, done: () => void): void {
@@ -83,6 +87,14 @@ export class ChannelStream extends Duplex {
     if (this.sending || this.receiving) this.link.send(Frame.reset);
     this.link.forget();
     done(error);
+  }
+
+  /** What still waits in the buffer is not given back, so the buffer never passes one window. */
+  private returnCredit(): void {
+    const consumed = this.received - this.readableLength;
+    if (consumed < STREAM_WINDOW / 4 || !this.receiving) return;
+    this.received -= consumed;
+    this.link.send(Frame.credit, encodeFields([consumed]));
   }
 
   private sendUnsent(): void {
