@@ -4,7 +4,7 @@ import type { Emit } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { Enforcement } from "../core/limits.ts";
 import type { ToolSettings } from "../core/policy.ts";
-import { processIdentity } from "../core/process-identity.ts";
+import { ownIdentity } from "../core/process-identity.ts";
 import { HOME_TREE, type TreeEntry } from "../core/tree.ts";
 import { withoutSecrets } from "../policy/load.ts";
 import type { RecordWriter } from "../record/writer.ts";
@@ -63,7 +63,7 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
       argv: request.argv,
       startedAt: new Date().toISOString(),
       from: plan.from?.run.id,
-      supervisor: processIdentity(process.pid) ?? "",
+      supervisor: ownIdentity(),
     });
     const folder = store.folderOf(info.id);
     undo.push(

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { HostContext } from "../../src/core/host-context.ts";
 import { bundle } from "../record/support.ts";
 
-const cli = bundle("cli", 'import { main } from "./src/cli/program.ts"; main(process.argv.slice(2));');
+const cli = bundle("cli", 'import { main } from "./src/cli/main.ts"; main(process.argv.slice(2));');
 
 export function cordon(host: HostContext, ...args: string[]) {
   const env = { PATH: process.env.PATH, HOME: host.home, CORDON_HOME: host.stateDir };
