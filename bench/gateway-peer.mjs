@@ -1,13 +1,15 @@
 // The two ends of the gateway's benchmark: `serve`, and the clients that run directly and inside a sandbox.
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { Agent, createServer, get } from "node:https";
+import { connect, createSecureServer } from "node:http2";
+import { Agent, get } from "node:https";
 import { createInterface } from "node:readline";
 
 const BLOCK = Buffer.alloc(1 << 20);
 
 async function serve(key, cert) {
-  const server = createServer({ key: readFileSync(key), cert: readFileSync(cert) }, async (request, response) => {
+  const options = { key: readFileSync(key), cert: readFileSync(cert), allowHTTP1: true };
+  const server = createSecureServer(options, async (request, response) => {
     const megabytes = Number(request.url.slice(1));
     response.setHeader("Content-Length", megabytes * BLOCK.length + 2);
     for (let sent = 0; sent < megabytes; sent++) if (!response.write(BLOCK)) await once(response, "drain");
@@ -33,6 +35,16 @@ async function work(url) {
   };
   const tasks = {
     download: (megabytes) => timed(() => fetchOne(megabytes)),
+    async downloadOverHttp2(megabytes) {
+      const session = connect(url, { settings: { initialWindowSize: 8 << 20 } });
+      await once(session, "connect");
+      session.setLocalWindowSize(8 << 20);
+      const stream = session.request({ ":path": `/${megabytes}` }).resume();
+      const [[headers], time] = await Promise.all([once(stream, "response"), timed(() => once(stream, "end"))]);
+      if (headers[":status"] !== 200) throw new Error(`The server answered ${headers[":status"]}.`);
+      session.close();
+      return time;
+    },
     async requests(count) {
       const times = [];
       while (times.length < count) times.push(await timed(() => fetchOne(0)));

@@ -17,7 +17,7 @@ execFileSync("openssl", [...request, ...names, "-keyout", key, "-out", cert], { 
 function start(args, more = {}) {
   const options = {
     cwd: project,
-    env: { ...(process.env.CORDON_DIST && { CORDON_DIST: process.env.CORDON_DIST }), ...env, ...more },
+    env: { ...env, ...more },
     stdio: ["pipe", "pipe", "inherit"],
   };
   const child = spawn(process.execPath, args, options);
@@ -62,9 +62,11 @@ async function inTurns(line) {
   return figures.map((all) => median(all.slice(1)));
 }
 
-const [directTime, ...times] = await inTurns("download 256");
-for (const [index, share] of [0.5, 0.35].entries()) {
-  report(`256 MiB, ${labels[index]} / direct`, times[index], directTime, "ms", 1 / share);
+for (const [version, task] of Object.entries({ "HTTP/1.1": "download", "HTTP/2": "downloadOverHttp2" })) {
+  const [directTime, ...times] = await inTurns(`${task} 256`);
+  for (const [index, share] of [0.5, 0.35].entries()) {
+    report(`256 MiB over ${version}, ${labels[index]} / direct`, times[index], directTime, "ms", 1 / share);
+  }
 }
 const [directWait, ...waits] = (await inTurns("requests 1000")).map((milliseconds) => 1000 * milliseconds);
 for (const [index, label] of labels.entries()) {
@@ -77,7 +79,8 @@ for (const [index, client] of inside.entries()) {
   const before = client.megabytes("VmRSS");
   await client.ask("hold 1000");
   report(`memory, ${labels[index]}: 1,000 connections / 1`, client.megabytes("VmRSS"), before, "MiB");
-  await once(client.child.stdin.end() && client.child, "exit");
+  client.child.stdin.end();
+  await once(client.child, "exit");
 }
 
 const commands = Object.values(runs).map((run) => ({ args: [...run, "true"], cwd: project }));

@@ -24,7 +24,7 @@ export interface GatewayOptions extends AdmissionOptions {
   needsRequests?: (host: string, port: number) => boolean;
   /** Without it, TLS that would have to be opened is refused. */
   authority?: () => Promise<Authority>;
-  /** Roots for upstream TLS beside the system's and the policy's, in PEM: see `hostRoots`. */
+  /** Roots for upstream TLS beside the system's and the policy's, in PEM: see `hostRoots`. Unused under a ceiling. */
   ca?: () => string[];
   limits?: Partial<GatewayLimits>;
 }
@@ -57,7 +57,7 @@ export class Gateway implements NetworkHandler {
       authority: async () => options.authority?.(),
       roots: () =>
         (this.roots ??= import("./server-tls.ts").then(({ trustedRoots }) =>
-          trustedRoots([...this.policy.ca, ...(options.ca?.() ?? [])]),
+          trustedRoots([...this.policy.ca, ...((!this.policy.ceiling && options.ca?.()) || [])]),
         )),
     };
     this.names = new NameTable(this.limits);

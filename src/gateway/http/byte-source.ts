@@ -2,7 +2,7 @@ import type { Duplex } from "node:stream";
 import { errorCode } from "../../core/errors.ts";
 import { ignore } from "../streams.ts";
 
-const READ_AHEAD = 128 * 1024;
+const READ_AHEAD = 256 * 1024;
 
 /** Reads a stream on demand, and a little ahead, so that its end is noticed while nobody reads. */
 export class ByteSource {
