@@ -3,7 +3,7 @@ import { currentHost } from "../run/host-context.ts";
 import { sweepLeftovers } from "../run/leftovers.ts";
 import { RunStore } from "../run/store.ts";
 import { recoverApplies } from "../workspace/recover.ts";
-import { say } from "./output.ts";
+import { allSaid, say } from "./output.ts";
 import { reportError } from "./report.ts";
 import { readPlainRun } from "./run-flags.ts";
 
@@ -18,6 +18,7 @@ export async function main(args: string[]): Promise<void> {
   } catch (error) {
     process.exitCode = reportError(error);
   }
+  await allSaid();
 }
 
 /** Every command first deals with what a killed one left. */

@@ -7,6 +7,8 @@ export function print(...lines: string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(""));
 }
 
+let lateWrite: Promise<unknown> | undefined;
+
 /** Prints Cordon's own words, apart from any result. */
 export function say(...lines: string[]): void {
   let rest = Buffer.from(lines.map((line) => `cordon: ${printable(line)}\n`).join(""));
@@ -15,8 +17,14 @@ export function say(...lines: string[]): void {
     while (rest.length > 0) rest = rest.subarray(writeSync(2, rest));
   } catch (error) {
     // A closed stderr must not end a run before its changes are stored.
-    if (errorCode(error) === "EAGAIN") process.stderr.once("error", () => {}).write(rest);
+    if (errorCode(error) !== "EAGAIN") return;
+    lateWrite = new Promise((resolve) => process.stderr.once("error", resolve).write(rest, resolve));
   }
+}
+
+/** Resolves once all that `say` was given has left this process. */
+export async function allSaid(): Promise<void> {
+  await lateWrite;
 }
 
 /** JSON that is also safe on a terminal: `JSON.stringify` leaves C1 and direction characters as they are. */

@@ -75,7 +75,7 @@ async function exportProject(
   const refused = new Set<string>();
   const refuse = (path: string, reason: string): void => {
     refused.add(path);
-    if (!isGitPath(start, path)) intake.skip(path, reason);
+    if (!isGitPath(start, path)) intake.leaveOut(path, reason);
   };
   let comparison: Comparison | undefined;
   try {
@@ -84,7 +84,8 @@ async function exportProject(
         noteGitPath(entry, start, intake);
         await intake.carry(PROJECT_STAGE, entry);
       } else if (isCovered(entry.path, hidden)) {
-        if (!isCovered(parentOf(entry.path), hidden)) intake.skip(entry.path, "it is hidden, so it is never applied");
+        if (!isCovered(parentOf(entry.path), hidden))
+          intake.leaveOut(entry.path, "it is hidden, so it is never applied");
         await intake.carry(PROJECT_STAGE, entry);
       } else {
         // Most commands change no file, and need none of this code.
@@ -113,12 +114,12 @@ async function exportProject(
 function noteGitPath(entry: SoundEntry, start: Start, intake: Intake): void {
   const { path } = entry;
   if (entry.kind !== "directory" && /(^|\/)\.git\/hooks\/(?!.*\.sample$)/s.test(path)) {
-    intake.skip(path, "git hooks are never applied");
+    intake.leaveOut(path, "git hooks are never applied");
   } else if (!isGitPath(start, parentOf(path))) {
     const isWatched = watchedRepositories(start).some(({ workTree, commonDir }) =>
       [commonDir, `${workTree}/.git`].includes(joined(start.root, path)),
     );
-    if (!isWatched) intake.skip(path, "git's own folders are never applied");
+    if (!isWatched) intake.leaveOut(path, "git's own folders are never applied");
   }
 }
 
@@ -128,12 +129,12 @@ async function exportRepositories(job: Export, generation: number): Promise<Repo
   for (const repository of watchedRepositories(start)) {
     const path = joined(below(repository.workTree, start.root), ".git");
     if (replacedGitFolder(start, intake.carried, repository)) {
-      intake.skip(path, "the repository was removed or replaced inside, so the host's stays as it is");
+      intake.leaveOut(path, "the repository was removed or replaced inside, so the host's stays as it is");
     } else if (wroteInGitFolder(start, intake.carried, repository, REF_FILES)) {
       const { exportCommits } = await import("./changes/export-commits.ts");
       const change = await exportCommits(repository, { ...job, pack: `export-${generation}.${changes.length}.pack` });
       if (change) changes.push(change);
-      else intake.skip(path, "git inside cannot read this repository, so its commits are left out");
+      else intake.leaveOut(path, "git inside cannot read this repository, so its commits are left out");
     }
   }
   return changes;

@@ -137,15 +137,15 @@ describe.each(USERS)("the container, started by $name", (user) => {
   });
 
   it("reaches no Unix socket of the host: not in the project, a mount, or the abstract namespace", async () => {
-    const names = JSON.stringify(["app.sock", "../shared/agent.sock", `\0cordon-test-${process.pid}-${user.uid}`]);
+    const names = JSON.stringify(["app.sock", "../sockets/agent.sock", `\0cordon-test-${process.pid}-${user.uid}`]);
     const world = new World(user, {
-      "../shared/readme": "",
+      "../sockets/readme": "",
       "serve.js": `Promise.all(${names}.map((name) => new Promise((done) => require("net").createServer((c) => c.end()).listen(name, done)))).then(() => console.log("ready"))`,
       "dial.js": `for (const name of ${names}) require("net").connect(name, () => console.log("reached")).on("error", () => console.log("refused"))`,
     });
     await world.spawn(["node", "serve.js"]).sees("ready");
     expect(await world.host("node dial.js")).toBe("reached\nreached\nreached");
-    expect(await world.inside("node dial.js", world.policy({ mounts: ["~/shared"] }))).toBe(
+    expect(await world.inside("node dial.js", world.policy({ mounts: ["~/sockets"] }))).toBe(
       "refused\nrefused\nrefused",
     );
   });

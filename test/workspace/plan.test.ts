@@ -148,10 +148,10 @@ describe("the project", () => {
   test("gets the git folder of a real linked worktree, and the objects of a real shared clone", async () => {
     const world = new World(files("a"));
     const gitFolder = `${world.root}/.git`;
-    world.sh("git worktree add -q ../linked; git clone -q --shared . ../shared");
+    world.sh("git worktree add -q ../linked; git clone -q --shared . ../borrower");
     world.root = `${world.base}/host/linked`;
     expect((await world.plan()).stages[1]).toMatchObject({ name: "git", path: gitFolder });
-    world.root = `${world.base}/host/shared`;
+    world.root = `${world.base}/host/borrower`;
     expect((await world.plan()).readOnlyPaths).toEqual([`${gitFolder}/objects`]);
   });
 });

@@ -43,7 +43,6 @@ export function documentOf(policy: Policy, allow: Entry[], notes: string[]): Doc
       disk: exactly(limits.disk, SIZE_UNITS),
     }),
     workspace: withoutEmpty({ hide: workspace.hide, show: workspace.show, protect: workspace.protect }),
-    // biome-ignore lint/suspicious/noThenProperty: the format's own word; its value is never a function
     rules: rules.map(({ name, on, when, effect, reason }) => withoutEmpty({ name, on, when, then: effect, reason })),
     approvals: rules.some(({ effect }) => effect === "ask") ? { timeout: exactly(approvals.timeout, TIME_UNITS) } : {},
     network: networkOf(policy.network, allow, notes),

@@ -67,5 +67,6 @@ export function startContainerSandbox(launcher: Launcher, options: ContainerSand
     relaxLimits: () => limits.relax(),
     discardFiles: () => init.discard(".", [home, "/tmp", "/var/tmp"]),
     stop: launcher.stop,
+    dismiss: launcher.dismiss,
   };
 }

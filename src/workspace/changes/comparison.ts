@@ -68,7 +68,7 @@ export class Comparison {
       const { path, after } = change;
       const base = await this.baseOf(path, after);
       const isUnseen = base?.baseless && !written.has(path);
-      if (isUnseen) this.intake.skip(path, "it was made or changed on the host during the run, so it is kept");
+      if (isUnseen) this.intake.leaveOut(path, "it was made or changed on the host during the run, so it is kept");
       const staysAsFolder = !after && (holdsKept.has(path) || this.holdsUntouchable(path));
       if (!base || isUnseen || staysAsFolder) holdsKept.add(parentOf(path));
       else changes.push({ ...change, ...base });
@@ -108,10 +108,10 @@ export class Comparison {
     if (this.taken.has(path)) return { before: this.taken.get(path) };
     try {
       if (!this.host.isSpecial(path)) return await this.findBase(path, after);
-      this.intake.skip(path, "the host has a socket, FIFO or device there");
+      this.intake.leaveOut(path, "the host has a socket, FIFO or device there");
     } catch (error) {
       if (errorCode(error) !== "EACCES" && errorCode(error) !== "ENOENT") throw error;
-      this.intake.skip(path, "the host's copy cannot be read");
+      this.intake.leaveOut(path, "the host's copy cannot be read");
     }
     return undefined;
   }

@@ -28,7 +28,7 @@ export class Intake {
     return [...this.reasons].map(([path, reason]) => ({ path, reason }));
   }
 
-  skip(path: string, reason: string): void {
+  leaveOut(path: string, reason: string): void {
     if (this.reasons.size < MAX_SKIPPED) this.reasons.set(path.slice(0, 4096), reason.slice(0, 200));
   }
 
