@@ -35,6 +35,8 @@ static void report_to_init(int error, const char *step) {
 void report_started(int listener, uint32_t container) {
   struct report report = {.value = getpid(), .container = container};
   must(send_packet(report_socket, &report, sizeof report, listener), "report to init");
+  report_failure = NULL;
+  close(report_socket);
 }
 
 void leave_init(void) { close_all_but(report_socket); }

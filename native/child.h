@@ -4,7 +4,7 @@
 
 // Like fork(). In the child, die() fails the request. On -1 the request has been failed already.
 pid_t fork_child(uint32_t id);
-// In a child: answers its request. Its seccomp listener is handed to init.
+// In a child: answers its request. Its seccomp listener is handed to init, and it can report no more.
 void report_started(int listener, uint32_t container);
 // In a child: closes all of init's descriptors, apart from the standard streams.
 void leave_init(void);

@@ -9,36 +9,66 @@
 #include "seccomp.h"
 #include "stream.h"
 
-// The kernel takes at most 6 MiB of arguments, and 128 KiB in one.
-enum { MOST_ARGUMENT_BYTES = 6 * 1024 * 1024, LONGEST_ARGUMENT = 128 * 1024, INTERPRETER_LINE = 256 };
+enum {
+  MOST_ARGUMENT_BYTES = 2 * 1024 * 1024,  // With their pointers, as the kernel counts under the usual stack limit.
+  MOST_HELD_CALLS = 1024,
+  MOST_HELD_BYTES = 16 * 1024 * 1024,  // The supervisor holds these, outside the workload's limits.
+  INTERPRETER_LINE = 256,
+  PAGE = 4096,
+};
 
 struct held_call {
   struct watch caller;  // A pidfd, which is ready once the caller has died.
   uint32_t id;
   int listener;
   struct seccomp_notif call;
+  size_t size;
   struct held_call *next;
 };
 
+// The last page read from a caller. Arguments mostly lie side by side.
+struct window {
+  uint64_t start;
+  bool is_filled;
+  char bytes[PAGE];
+};
+
 static struct held_call *held_calls;
+static size_t held_count, held_bytes;
 
 static void read_link(const char *link, char target[static PATH_MAX]) {
   ssize_t size = readlink(link, target, PATH_MAX - 1);
   target[size < 0 ? 0 : size] = '\0';
 }
 
+// Returns -1 if that address is not mapped.
+static int byte_at(pid_t pid, struct window *window, uint64_t address) {
+  uint64_t start = address - address % PAGE;
+  if (!window->is_filled || window->start != start) {
+    struct iovec here = {window->bytes, PAGE}, there = {(void *)start, PAGE};
+    window->start = start;
+    window->is_filled = process_vm_readv(pid, &here, 1, &there, 1, 0) == PAGE;
+  }
+  return window->is_filled ? (unsigned char)window->bytes[address - start] : -1;
+}
+
 // Each argument ends with NUL. Returns an errno if they cannot be read.
-static int read_arguments(int listener, const struct seccomp_notif *call, uint64_t list, char *all, size_t *used) {
-  for (*used = 0; list; list += sizeof(uint64_t)) {
-    uint64_t address;
-    struct iovec here = {&address, sizeof address}, there = {(void *)list, sizeof address};
-    if (process_vm_readv(call->pid, &here, 1, &there, 1, 0) != sizeof address) return EFAULT;
+static int read_arguments(pid_t pid, uint64_t list, char *all, size_t *used) {
+  struct window pointers = {0}, texts = {0};
+  size_t counted = 0;
+  for (*used = 0; list; counted += sizeof list) {
+    uint64_t address = 0;
+    int byte;
+    for (size_t i = 0; i < sizeof address; i++) {
+      if ((byte = byte_at(pid, &pointers, list++)) < 0) return EFAULT;
+      address |= (uint64_t)byte << 8 * i;
+    }
     if (!address) break;
-    if (*used + LONGEST_ARGUMENT > MOST_ARGUMENT_BYTES) return E2BIG;
-    // Most are short, and a long read costs time.
-    if (!read_call_text(listener, call, address, all + *used, 512) &&
-        !read_call_text(listener, call, address, all + *used, LONGEST_ARGUMENT)) return E2BIG;
-    *used += strlen(all + *used) + 1;
+    do {
+      if (counted++ >= MOST_ARGUMENT_BYTES) return E2BIG;
+      if ((byte = byte_at(pid, &texts, address++)) < 0) return EFAULT;
+      all[(*used)++] = byte;
+    } while (byte);
   }
   return 0;
 }
@@ -84,6 +114,8 @@ static void release(struct held_call *held) {
   struct held_call **slot = &held_calls;
   while (*slot != held) slot = &(*slot)->next;
   *slot = held->next;
+  held_count--, held_bytes -= held->size;
+  count_descriptors(-2);
   close_watch(&held->caller);
   close(held->listener);
   free(held);
@@ -109,18 +141,21 @@ static int hold(int listener, const struct seccomp_notif *call, uint32_t contain
     close(program);
   }
   size_t size;
-  int error = read_arguments(listener, call, values[1], arguments, &size);
+  int error = read_arguments(call->pid, values[1], arguments, &size);
   if (error) return error;
   snprintf(link, sizeof link, "/proc/%u/cwd", call->pid);
   read_link(link, cwd);
 
   pid_t outer, inner;
   read_ids(call->pid, &outer, &inner);
-  int caller = has_room_for_connection() ? syscall(SYS_pidfd_open, outer, 0) : -1;
+  bool has_room = held_count < MOST_HELD_CALLS && held_bytes + size <= MOST_HELD_BYTES && has_room_for_connection();
+  int caller = has_room ? syscall(SYS_pidfd_open, outer, 0) : -1;
   int own_listener = caller < 0 ? -1 : fcntl(listener, F_DUPFD_CLOEXEC, 0);
   if (own_listener < 0) return close(caller), EAGAIN;
   struct held_call *held = allocate(sizeof *held);
-  *held = (struct held_call){{.fd = caller, .ready = caller_died}, next_stream_id(), own_listener, *call, held_calls};
+  *held = (struct held_call){{.fd = caller, .ready = caller_died}, next_stream_id(), own_listener, *call, size, held_calls};
+  held_count++, held_bytes += size;
+  count_descriptors(2);
   held_calls = held;
   watch_for(&held->caller, EPOLLIN);
   send_fields(FRAME_EXEC, held->id, "nnssssb", container, inner, path, file, line, cwd, (struct bytes){arguments, size});

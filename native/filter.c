@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "seccomp.h"
@@ -118,6 +119,27 @@ static void allow_usual_sockets(void) {
   answer(FAIL_WITH(EAFNOSUPPORT));
 }
 
+// The call seems to succeed, because ssh-agent and gpg give up if they cannot set this limit to 0.
+static void keep_core_limit(void) {
+  WHEN(SYS_setrlimit) {
+    load_argument(0);
+    answer_if(BPF_JEQ, RLIMIT_CORE, FAIL_WITH(0));
+    answer(SECCOMP_RET_ALLOW);
+  }
+  WHEN(SYS_prlimit64) {
+    load_argument(1);
+    WHEN(RLIMIT_CORE) {
+      const uint32_t new_limit = offsetof(struct seccomp_data, args[2]);
+      load(new_limit);
+      answer_if(BPF_JGT, 0, FAIL_WITH(0));
+      load(new_limit + sizeof(uint32_t));
+      answer_if(BPF_JGT, 0, FAIL_WITH(0));
+      answer(SECCOMP_RET_ALLOW);
+    }
+    answer(SECCOMP_RET_ALLOW);
+  }
+}
+
 static void build_program(bool traps_exec) {
   const uint32_t namespaces =
       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
@@ -137,6 +159,7 @@ static void build_program(bool traps_exec) {
   // A child of init's own would escape being waited for under its request's id.
   WHEN(SYS_clone) forbid_flags(namespaces | CLONE_PARENT);
   WHEN(SYS_unshare) forbid_flags(namespaces | NEW_TIME_NAMESPACE);
+  keep_core_limit();
   WHEN(SYS_socket) allow_usual_sockets();
   WHEN(SYS_socketpair) {
     load_argument(0);

@@ -1,5 +1,6 @@
 // The sandbox's pid 1. It owns the mounts, and does what the supervisor's frames ask. When the
 // supervisor goes, it exits, and the kernel ends every container with it.
+#include <poll.h>
 #include <sys/mount.h>
 
 #include "child.h"
@@ -10,6 +11,8 @@
 #include "seccomp.h"
 #include "stream.h"
 #include "tree.h"
+
+enum { FRAMES_AT_A_TURN = 64 };
 
 static int scratch;
 
@@ -27,6 +30,8 @@ static void run_file_job(struct frame *frame, int pipe_end) {
   dup2(pipe_end, frame->type == FRAME_IMPORT ? STDIN_FILENO : STDOUT_FILENO);
   folder = dup2(folder, STDERR_FILENO);
   leave_init();
+  // A helper outlives the process that it works for, and may be halfway through moving a folder.
+  if (frame->type != FRAME_MEASURE) wait_for_helpers();
   if (frame->type == FRAME_EXPORT) export_tree(folder, field_number(frame));
   else if (frame->type == FRAME_IMPORT) import_tree(folder);
   else if (frame->type == FRAME_MEASURE) dprintf(STDOUT_FILENO, "%ju", (uintmax_t)measure_folder(folder));
@@ -38,6 +43,7 @@ static void handle_file_job(struct frame *frame) {
   bool is_input = frame->type == FRAME_IMPORT;
   must(pipe2(ends, O_CLOEXEC), "make a pipe");
   open_stream(field_number(frame), ends[is_input], is_input ? STREAM_TO_PIPE : STREAM_FROM_PIPE);
+  forget_ended_helpers();
   if (fork_child(frame->id) == 0) {
     run_file_job(frame, ends[!is_input]);
     _exit(0);
@@ -57,8 +63,7 @@ static void (*const handlers[])(struct frame *frame) = {
     [FRAME_EXEC_ANSWER] = handle_exec_answer,
 };
 
-static void dispatch(struct watch *watch, uint32_t events) {
-  (void)watch, (void)events;
+static void handle_next_frame(void) {
   struct frame frame;
   if (!receive_frame(&frame)) _exit(0);
   if (frame.type >= sizeof handlers / sizeof *handlers || !handlers[frame.type]) {
@@ -68,12 +73,20 @@ static void dispatch(struct watch *watch, uint32_t events) {
   handlers[frame.type](&frame);
 }
 
+// Several at a turn, so that a busy workload cannot keep the frame that ends it waiting.
+static void dispatch(struct watch *watch, uint32_t events) {
+  (void)events;
+  int left = FRAMES_AT_A_TURN;
+  do handle_next_frame();
+  while (--left && poll(&(struct pollfd){.fd = watch->fd, .events = POLLIN}, 1, 0) > 0);
+}
+
 void serve(struct plan *plan) {
   static struct watch control = {.fd = CONTROL_FD, .ready = dispatch};
   scratch = plan->scratch;
-  free(plan->steps);
   start_reaping();
   watch_for(&control, EPOLLIN);
-  send_fields(FRAME_OK, plan->request, "");
+  send_fields(FRAME_OK, plan->request, "b", (struct bytes){plan->left_out, plan->left_out_size});
+  free(plan->steps);
   run_loop();
 }

@@ -1,5 +1,6 @@
 // Receives the calls that the filter traps. What a call points to can change after it is read, so
 // nothing here is a boundary.
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -15,15 +16,32 @@ struct notifier {
 };
 
 // Helpers are outside the workload's limits, so their number is bounded.
-pid_t fork_helper(void) {
-  static pid_t helpers[MOST_HELPERS];
+static pid_t helpers[MOST_HELPERS];
+
+void forget_ended_helpers(void) {
   for (int i = 0; i < MOST_HELPERS; i++) {
     siginfo_t ended = {0};
-    if (helpers[i] > 0 && waitid(P_PID, helpers[i], &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid) continue;
-    if ((helpers[i] = fork()) == 0) report_failure = NULL;
-    return helpers[i];
+    if (helpers[i] && (waitid(P_PID, helpers[i], &ended, WEXITED | WNOHANG | WNOWAIT) < 0 || ended.si_pid)) helpers[i] = 0;
+  }
+}
+
+pid_t fork_helper(void) {
+  forget_ended_helpers();
+  for (int i = 0; i < MOST_HELPERS; i++) {
+    if (helpers[i]) continue;
+    pid_t helper = fork();
+    if (helper == 0) report_failure = NULL;
+    if (helper > 0) helpers[i] = helper;
+    return helper;
   }
   return -1;
+}
+
+void wait_for_helpers(void) {
+  for (int i = 0; i < MOST_HELPERS; i++) {
+    int helper = helpers[i] ? syscall(SYS_pidfd_open, helpers[i], 0) : -1;
+    if (helper >= 0) poll(&(struct pollfd){.fd = helper, .events = POLLIN}, 1, -1);
+  }
 }
 
 void continue_call(int listener, const struct seccomp_notif *call) {

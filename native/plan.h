@@ -19,6 +19,8 @@ struct plan {
   char **cgroup_files;
   struct step *steps;
   size_t step_count;
+  char *left_out;  // The views that could not be mounted, each ended by NUL.
+  size_t left_out_size;
 };
 
 // identity.c

@@ -40,8 +40,6 @@ static void set_limits(rlim_t most_processes) {
   if (most_processes && most_processes < processes.rlim_max) {
     must(setrlimit(RLIMIT_NPROC, &(struct rlimit){most_processes, most_processes}), "limit processes");
   }
-  // The host may hand a core dump to a program of its own.
-  must(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}), "turn off core dumps");
   setrlimit(RLIMIT_NOFILE, &original_descriptors);
   umask(original_umask);
 }
@@ -71,6 +69,8 @@ static _Noreturn void become_workload(const struct container *container, const s
   if (terminal >= 0) must(ioctl(terminal, TIOCSCTTY, 0), "take the terminal");
   drop_capabilities();
   must(chdir(request->cwd), "enter %s", request->cwd);
+  // The host may pipe core dumps to a program that runs as root. Only a limit of 1 stops that; 0 does not.
+  setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
   int listener = install_filter(container->judges_exec);
   if (terminal >= 0) become_foreground_job(terminal);
   set_limits(request->most_processes);

@@ -1,15 +1,14 @@
 // Makes renaming a folder of the host work. An unprivileged overlay refuses that with EXDEV, which `mv`
 // copes with, but `git mv` and most programs do not. So such a folder is first rebuilt in the upper
 // layer, under its own name, by a helper that has no more rights than the caller.
-#include <dirent.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include "plan.h"
 #include "seccomp.h"
+#include "tree.h"
 
-enum { MOST_DEPTH = 256 };
+enum { MOST_DEPTH = 256, EXCHANGE = 1 << 1 };
 
 // A path as the caller meant it.
 struct place {
@@ -47,17 +46,15 @@ static bool is_overlay_folder(const struct place *place) {
 static int rebuild(int parent, const char *name, int depth);
 
 static int move_all(int from, int to, int depth) {
-  struct dirent **entries;
-  int count = scandirat(from, ".", &entries, NULL, NULL), error = count < 0 ? errno : 0;
-  for (int i = 0; i < count; i++) {
-    const char *name = entries[i]->d_name;
-    bool is_entry = strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
-    if (!error && is_entry && renameat(from, name, to, name) < 0) {
-      if (errno != EXDEV || rebuild(from, name, depth + 1) < 0 || renameat(from, name, to, name) < 0) error = errno;
-    }
-    free(entries[i]);
+  DIR *listing = open_listing(from, ".");
+  if (!listing) return -1;
+  int error = 0;
+  for (struct dirent *entry; !error && (entry = next_entry(listing));) {
+    const char *name = entry->d_name;
+    if (renameat(from, name, to, name) == 0 || errno == ENOENT) continue;
+    if (errno != EXDEV || rebuild(from, name, depth + 1) < 0 || renameat(from, name, to, name) < 0) error = errno;
   }
-  if (count >= 0) free(entries);
+  closedir(listing);
   errno = error;
   return error ? -1 : 0;
 }
@@ -112,7 +109,7 @@ static int rename_folder(const struct place *from, const struct place *to, unsig
   if (rebuild(old_parent, old_name, 0) < 0) return errno;
   if (syscall(SYS_renameat2, old_parent, old_name, new_parent, new_name, flags) == 0) return 0;
   // An exchange moves the other folder too.
-  if (errno != EXDEV || !(flags & RENAME_EXCHANGE) || rebuild(new_parent, new_name, 0) < 0) return errno;
+  if (errno != EXDEV || !(flags & EXCHANGE) || rebuild(new_parent, new_name, 0) < 0) return errno;
   return syscall(SYS_renameat2, old_parent, old_name, new_parent, new_name, flags) == 0 ? 0 : errno;
 }
 

@@ -11,7 +11,7 @@
 
 static int root;
 static unsigned serial;
-static bool has_mask;
+static FILE *left_out;
 
 struct name {
   char text[NAME_MAX + 16];
@@ -104,7 +104,6 @@ static void add_lower_layers(const struct step *step, char *options, size_t size
   must(attach_mount(step->source, AT_FDCWD, lower.text), "mount %s", step->path);
   must(rename("mask", mask.text), "finish the mask");
   must(mkdir("mask", 0755), "start a mask");
-  has_mask = false;
   snprintf(options, size, "userxattr,xino=off,lowerdir=%s:%s", mask.text, lower.text);
 }
 
@@ -127,15 +126,13 @@ static void step_stage(const struct step *step) {
 
 // An overlay has inodes of its own, so a socket in it is not the host's socket.
 static void step_view(const struct step *step) {
-  char options[1024], source[32];
+  char options[1024];
   if (!is_folder(step->source)) return attach(step->source, step->path);
-  bool needs_overlay = has_mask;
   add_lower_layers(step, options, sizeof options);
   if (mount_at(step->path, "overlay", MS_RDONLY | MS_NODEV, options) < 0) {
-    // The kernel refuses an overlay on some file systems, and on a folder with mounts below it.
-    if (needs_overlay || errno != EINVAL) die("overlay %s", step->path);
-    snprintf(source, sizeof source, "/proc/self/fd/%d", step->source);
-    attach_copy(source, step->path, ATTRIBUTE_READ_ONLY);
+    // The kernel refuses an overlay on some file systems, and without root on a folder with mounts below it.
+    if (errno != EINVAL) die("overlay %s", step->path);
+    fwrite(step->path, 1, strlen(step->path) + 1, left_out);
   }
   close(step->source);
 }
@@ -143,7 +140,6 @@ static void step_view(const struct step *step) {
 static void step_mask(const struct step *step) {
   char path[PATH_MAX + 8];
   snprintf(path, sizeof path, "mask/%s", step->path);
-  has_mask = true;
   if (strcmp(step->kind, "mask-folder") == 0) {
     must(mkdir(path, 0700), "hide files in %s", step->path);
     must(chmod(path, mode_of(step)), "hide files in %s", step->path);
@@ -205,7 +201,9 @@ void build_root(struct plan *plan) {
   must(mount("tmpfs", "root", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"), "mount the root");
   root = must(open("root", O_PATH | O_CLOEXEC), "open the root");
 
+  if (!(left_out = open_memstream(&plan->left_out, &plan->left_out_size))) die("allocate memory");
   for (size_t i = 0; i < plan->step_count; i++) run_step(&plan->steps[i]);
+  fclose(left_out);
 
   must(change_mount(root, "", 0, (struct mount_change){.set = ATTRIBUTE_READ_ONLY}), "make the root read-only");
   must(fchdir(root), "enter the root");

@@ -10,6 +10,9 @@ int install_filter(bool traps_exec);
 void watch_trapped_calls(int listener, uint32_t container);
 // Like fork(), for work on a call that could block. Fails while too many such helpers are alive.
 pid_t fork_helper(void);
+void forget_ended_helpers(void);
+// In a child of init: waits for the helpers that were alive at the last forget_ended_helpers().
+void wait_for_helpers(void);
 // Lets the call go on in the kernel.
 void continue_call(int listener, const struct seccomp_notif *call);
 void finish_call(int listener, const struct seccomp_notif *call, int error);

@@ -25,7 +25,7 @@ struct stream {
 };
 
 static struct stream *buckets[BUCKETS];
-static size_t stream_count;
+static size_t stream_count, other_descriptors;
 
 static struct stream **slot_of(uint32_t id) {
   struct stream **slot = &buckets[id / 2 % BUCKETS];
@@ -148,8 +148,10 @@ uint32_t next_stream_id(void) {
 bool has_room_for_connection(void) {
   struct rlimit descriptors;
   getrlimit(RLIMIT_NOFILE, &descriptors);
-  return stream_count < MOST_STREAMS && stream_count + SPARE_DESCRIPTORS < descriptors.rlim_cur;
+  return stream_count < MOST_STREAMS && stream_count + other_descriptors + SPARE_DESCRIPTORS < descriptors.rlim_cur;
 }
+
+void count_descriptors(int change) { other_descriptors += change; }
 
 void handle_stream_frame(struct frame *frame) {
   struct stream *stream = *slot_of(frame->id);

@@ -15,5 +15,7 @@ void open_stream(uint32_t id, int fd, enum stream_kind kind);
 uint32_t next_stream_id(void);
 // Whether another connection leaves enough descriptors for init's own work.
 bool has_room_for_connection(void);
+// Notes descriptors that a workload makes init hold outside streams, or gives back.
+void count_descriptors(int change);
 void handle_stream_frame(struct frame *frame);
 void handle_resize(struct frame *frame);

@@ -68,13 +68,13 @@ export class AskPrompt implements AskWatcher {
   }
 
   warn(message: string): void {
-    write("\r\n", [message]);
+    this.writeLines("\r\n", [message]);
   }
 
   private show(ask: Ask): void {
     this.giveBack ??= this.attachment.borrowTerminal((keys) => this.read(keys));
     const { lines } = askLines(ask, LONGEST_SHOWN);
-    write(`${PLAIN_TERMINAL}\r\n\x1b[J`, [...lines, `  or ${elsewhere(ask)}`]);
+    this.writeLines(`${PLAIN_TERMINAL}\r\n\x1b[J`, [...lines, `  or ${elsewhere(ask)}`]);
     this.settle();
   }
 
@@ -85,7 +85,7 @@ export class AskPrompt implements AskWatcher {
     this.settling = setTimeout(() => {
       this.isListening = true;
       const isWhole = this.queue[0] && askLines(this.queue[0], LONGEST_SHOWN).isWhole;
-      process.stdout.write(
+      this.attachment.write(
         `\r\x1b[Kcordon: ${isWhole ? "approve? y (once), run (until the run ends), n" : "too long to approve here; n denies"}: `,
       );
     }, SETTLE_MS);
@@ -105,10 +105,10 @@ export class AskPrompt implements AskWatcher {
       this.answer(ask, this.typed.toLowerCase());
     } else if ((key === "\x7f" || key === "\b") && this.typed) {
       this.typed = this.typed.slice(0, -1);
-      process.stdout.write("\b \b");
+      this.attachment.write("\b \b");
     } else if (/[ -~]/.test(key) && this.typed.length < LONGEST_ANSWER) {
       this.typed += key;
-      process.stdout.write(key);
+      this.attachment.write(key);
     }
   }
 
@@ -121,9 +121,9 @@ export class AskPrompt implements AskWatcher {
       this.settle();
     }
   }
-}
 
-/** The terminal is raw, so lines need their carriage returns. */
-function write(prefix: string, lines: string[]): void {
-  process.stdout.write(prefix + lines.map((line) => `cordon: ${printable(line)}\r\n`).join(""));
+  /** The terminal is raw, so lines need their carriage returns. */
+  private writeLines(prefix: string, lines: string[]): void {
+    this.attachment.write(prefix + lines.map((line) => `cordon: ${printable(line)}\r\n`).join(""));
+  }
 }

@@ -151,7 +151,7 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
   };
   await recordStart(parts);
 
-  await sandbox.ready;
+  plan.notes.push(...(await sandbox.ready));
   if (plan.from) await restore(parts, plan.from.folder);
   await network.connect(container);
   return parts;

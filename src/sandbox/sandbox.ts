@@ -91,8 +91,8 @@ export interface Sandbox {
   enforced: Enforcement;
   /** What every process's environment starts from. */
   env: Record<string, string>;
-  /** Requests may be made before this settles. */
-  ready: Promise<void>;
+  /** Resolves to notes for the person. Requests may be made before it settles. */
+  ready: Promise<string[]>;
   files: StagedFiles;
   createContainer(options: ContainerOptions): Container;
   /** The bytes that the sandbox has written, HOME and temporary files included. */

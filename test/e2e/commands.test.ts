@@ -116,6 +116,21 @@ describe.each(USERS)("a terminal, for $name", (user) => {
     await terminal.sees("got again");
   });
 
+  it("is not handed back when the command stops itself", async () => {
+    const terminal = await new World(user).onTerminal("PS1=outer: bash --norc -i").sees("outer:");
+    terminal.type(`$CORDON run sh -c 'kill -STOP $$; echo resumed$((1+1))'\n`);
+    await terminal.sees("resumed2");
+    expect(terminal.stdout).not.toContain("Stopped");
+  });
+
+  it("that stops reading does not stop the time limit", async () => {
+    const world = new World(user);
+    const unread = "import os, pty, subprocess, sys; _, end = pty.openpty(); subprocess.run(sys.argv[1:], stdout=end)";
+    const live = world.spawn(["python3", "-c", unread, world.bin, "run", "--timeout", "1s", "yes"]);
+    await eventually(async () => expect(await world.json("ls")).toMatchObject([{ reason: "time" }]));
+    live.child.kill();
+  });
+
   it("passes output unchanged, and is left as it was found", async () => {
     const inner = `stty -opost; printf "a\\nb"`;
     const { stdout } = await new World(user).onTerminal(`stty -g; $CORDON run --quiet sh -c '${inner}'; echo; stty -g`)

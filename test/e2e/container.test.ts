@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { readFileSync, readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
@@ -166,6 +167,12 @@ describe.each(USERS)("the container, started by $name", (user) => {
     else expect(() => readlinkSync(`/proc/${launcher}/exe`)).toThrow(/EACCES/);
   });
 
+  it("cannot make the host handle a core dump", async () => {
+    const script = `python3 -c 'import resource as r; r.setrlimit(r.RLIMIT_CORE, (0, 0)); print(r.getrlimit(r.RLIMIT_CORE))'`;
+    const world = new World(user);
+    expect([await world.host(script), await world.inside(script)]).toEqual(["(0, 0)", "(1, 1)"]);
+  });
+
   it("keeps its state private", async () => {
     const world = new World(user);
     await world.inside("true");
@@ -178,5 +185,28 @@ describe.each(USERS)("the container, started by $name", (user) => {
     for (const id of ["container", "staging", "network"])
       expect(checks).toContainEqual(expect.objectContaining({ id, status: "ok" }));
     expect(checks.find((check) => check.id === "signing-key").detail).toMatch(/^ed25519:/);
+  });
+});
+
+describe.runIf(process.getuid?.() === 0)("a folder with a mount below it (needs root, to make one)", () => {
+  it("is left out by name for an ordinary user, rather than shown with its sockets", async () => {
+    const world = new World(USERS[1], { "../data/file": "shown\n", "../data/below/file": "" });
+    const flags = world.policy({ mounts: ["~/data"] });
+    const script = `mount -t tmpfs tmpfs ~/data/below; exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"`;
+    const args = [
+      "--mount",
+      "bash",
+      "-ec",
+      script,
+      "bash",
+      world.bin,
+      "run",
+      ...flags,
+      "cat",
+      `${world.home}/data/file`,
+    ];
+    const { status, stderr } = spawnSync("unshare", args, { cwd: world.project, env: world.env, encoding: "utf8" });
+    expect([status, stderr]).toEqual([125, expect.stringContaining("data cannot be shown")]);
+    expect(await world.inside("cat ~/data/file", flags)).toBe("shown");
   });
 });

@@ -49,6 +49,14 @@ describe.each(USERS)("rules, for $name", (user) => {
     expect(await world.inside(script, world.policy({ rules: [NO_PUBLISHING] }))).toBe("100000\n127\nagain");
   });
 
+  it("refuse at once a command line that the kernel would", async () => {
+    const world = new World(user);
+    const script = `python3 -c 'import os; os.execv("/bin/true", ["true"] + [""] * 2000000)'`;
+    expect((await world.run(script, world.policy({ rules: [NO_PUBLISHING] }))).stderr).toContain(
+      "Argument list too long",
+    );
+  });
+
   it("let a GET pass and give a POST to the same host a 403 that names the rule", async () => {
     const { world, network, port, requests, url } = await withApi(user);
     const flags = world.policy({ network: { ...network, allow: [{ host: "api.test", port, methods: ["GET"] }] } });

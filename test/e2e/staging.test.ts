@@ -60,6 +60,15 @@ except OSError as error: print(error.strerror)'
     expect(await world.host("ls; cat src/moved/b/c/f")).toBe("full\nsrc\nf");
   });
 
+  it("never stores a folder that is half moved, though the run ends during the rename", async () => {
+    const world = new World(user);
+    await world.host("mkdir big; cd big; seq 3000 | xargs touch");
+    await world.inside("mv big moved & until ls -d .cordon-rename* moved 2>/dev/null | grep -q .; do :; done", [
+      "--apply",
+    ]);
+    expect(await world.host("ls -A; ls moved | wc -l")).toBe("moved\n3000");
+  });
+
   it("hides secrets by every path, until they are shown", async () => {
     const world = new World(user, {
       ".env": "canary",

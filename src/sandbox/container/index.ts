@@ -1,3 +1,5 @@
+import { realpathSync } from "node:fs";
+import { CordonError } from "../../core/errors.ts";
 import { isWithin } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { ToolSettings } from "../../core/policy.ts";
@@ -44,12 +46,14 @@ export function startContainerSandbox(launcher: Launcher, options: ContainerSand
 
   limits.create();
   const { user, group } = identity;
-  const ready = init.prepare([
-    ...[formatMap(user.ranges), formatMap(group.ranges), user.inside, group.inside, scratch],
-    ...listField(limits.entrances),
-    steps.length,
-    ...steps.flat(),
-  ]);
+  const ready = init
+    .prepare([
+      ...[formatMap(user.ranges), formatMap(group.ranges), user.inside, group.inside, scratch],
+      ...listField(limits.entrances),
+      steps.length,
+      ...steps.flat(),
+    ])
+    .then((leftOut) => leftOut.map((path) => noteOnLeftOut(path, options.mounts)));
   ready.catch(() => {});
 
   const env = { ...baseEnvironment(host, identity.name, home, view.path), ...view.env, ...options.tools.env };
@@ -69,4 +73,11 @@ export function startContainerSandbox(launcher: Launcher, options: ContainerSand
     stop: launcher.stop,
     dismiss: launcher.dismiss,
   };
+}
+
+/** A plain bind would work there, but would let the workload reach any socket in it. */
+function noteOnLeftOut(path: string, mounts: string[]): string {
+  const note = `${path} cannot be shown inside: something is mounted below it, or its file system cannot carry an overlay.`;
+  if (!mounts.some((mount) => isWithin(path, realpathSync(mount)) || isWithin(realpathSync(mount), path))) return note;
+  throw new CordonError(note, { remedy: "In mounts, name the folders below it one by one, or a copy of it." });
 }

@@ -14,8 +14,8 @@ import { decodeTree, encodeTree } from "./tree-stream.ts";
 /** What an export may send beyond the bytes on disk, which holes and hard links would multiply without end. */
 const EXPORT_SLACK = 4 * 1024 ** 3;
 
-/** A command line can have 6 MiB. */
-const LARGEST_FRAME = 8 * 1024 * 1024;
+/** A command line can have 2 MiB. */
+const LARGEST_FRAME = 4 * 1024 * 1024;
 const STAMPS_IN_A_FRAME = 4000;
 
 interface FileJob {
@@ -54,8 +54,9 @@ export class InitClient {
     return new Float64Array(new Uint8Array(Buffer.concat(await Promise.all(answers))).buffer);
   }
 
-  async prepare(plan: Field[]): Promise<void> {
-    await this.channel.request(Frame.prepare, plan);
+  /** Resolves to the host folders that could not be shown. */
+  async prepare(plan: Field[]): Promise<string[]> {
+    return (await this.channel.request(Frame.prepare, plan)).text().split("\0").slice(0, -1);
   }
 
   createContainer(options: ContainerOptions, mostProcesses: number): Container {

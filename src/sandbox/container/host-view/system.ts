@@ -29,6 +29,7 @@ const CERTIFICATE_PATHS = [
 const PROFILE = "# A login shell keeps the environment that the run was given.\n";
 
 // A copy is far cheaper than a mount, up to about these sizes.
+const LOCAL_STATE = "/usr/local/var";
 const MAX_COPIED_BYTES = 8 * 1024;
 const MAX_COPIED_NAMES = 5;
 const MAX_COPIED_DEPTH = 2;
@@ -45,6 +46,8 @@ export function addSystem(plan: RootPlan): void {
   for (const prefix of SYSTEM_PREFIXES) {
     plan.conceal(...findSecrets(probe, join(prefix, "etc")), ...npmBuiltin(probe, join(prefix, "lib")));
   }
+  // Services that were built locally keep their data and sockets there.
+  if (probe.stat(LOCAL_STATE)?.isDirectory()) plan.conceal({ path: LOCAL_STATE });
   for (const { name } of probe.list("/etc")) {
     if (ETC_NAMES.some((pattern) => pattern.test(name))) addSettings(plan, join("/etc", name));
   }
