@@ -2,7 +2,6 @@ import type { Duplex } from "node:stream";
 import { createServer, type TLSSocket } from "node:tls";
 import type { Identity } from "../authority.ts";
 import { ignore, whenClosed } from "../streams.ts";
-import { gathering } from "./gathering-stream.ts";
 
 /** Completes the handshake of a client whose hello waits in the stream, in the server's place. */
 export function acceptTls(
@@ -25,6 +24,6 @@ export function acceptTls(
     // Waits a turn, so that the reason in a client's last alert comes first.
     const onLeft = (): void => void setImmediate(() => reject(new Error("the client left")));
     void whenClosed(stream.once("end", onLeft)).then(onLeft);
-    server.emit("connection", gathering(stream));
+    server.emit("connection", stream);
   });
 }
