@@ -24,8 +24,6 @@ export interface GatewayOptions extends AdmissionOptions {
   needsRequests?: (host: string, port: number) => boolean;
   /** Without it, TLS that would have to be opened is refused. */
   authority?: () => Promise<Authority>;
-  /** Roots for upstream TLS beside the system's and the policy's, in PEM: see `hostRoots`. Unused under a ceiling. */
-  ca?: () => string[];
   limits?: Partial<GatewayLimits>;
 }
 
@@ -55,10 +53,7 @@ export class Gateway implements NetworkHandler {
       policy: () => this.policy,
       needsRequests: options.needsRequests ?? (() => false),
       authority: async () => options.authority?.(),
-      roots: () =>
-        (this.roots ??= import("./server-tls.ts").then(({ trustedRoots }) =>
-          trustedRoots([...this.policy.ca, ...((!this.policy.ceiling && options.ca?.()) || [])]),
-        )),
+      roots: () => (this.roots ??= import("./server-tls.ts").then(({ trustedRoots }) => trustedRoots(this.policy.ca))),
     };
     this.names = new NameTable(this.limits);
   }

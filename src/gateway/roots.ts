@@ -1,6 +1,4 @@
 import { readFileSync, statSync } from "node:fs";
-import { resolve } from "node:path";
-import type { HostContext } from "../core/host-context.ts";
 
 /** Where Debian, Fedora, SUSE and Alpine keep their roots. */
 const SYSTEM_BUNDLES = [
@@ -18,12 +16,6 @@ export function systemRoots(): string[] {
     if (found.length > 0) return found;
   }
   return [];
-}
-
-/** The roots that the person's environment adds to the system's. */
-export function hostRoots(host: HostContext): string[] {
-  const paths = new Set([host.env.NODE_EXTRA_CA_CERTS, host.env.SSL_CERT_FILE]);
-  return [...paths].flatMap((path) => (path ? certificatesInFile(resolve(host.cwd, path)) : []));
 }
 
 /** Each certificate of these PEM texts, once. A private key beside them is left behind. */

@@ -153,14 +153,6 @@ describe("opened TLS", () => {
     expect(seen).toEqual([]);
   });
 
-  test("trusts the person's own roots, but not under an administrator's ceiling", async () => {
-    const { port } = await webServer();
-    for (const ceiling of [undefined, READ_ONLY.allow]) {
-      const { send } = await opened({ ...READ_ONLY, ca: [], ceiling }, port, { ca: () => [COMPANY.certificatePem] });
-      expect((await send("GET", "/v1/a")).status).toBe(ceiling ? 502 : 200);
-    }
-  });
-
   test("answers for a server that is down, and still refuses what is not allowed", async () => {
     const { send } = await opened(READ_ONLY, await closedPort());
     expect((await send("POST", "/v1/a")).status).toBe(403);
