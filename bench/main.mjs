@@ -2,4 +2,5 @@
 import { installAndBuild, step } from "../scripts/steps.mjs";
 
 installAndBuild();
-for (const name of ["start", "memory"]) step(process.execPath, [`bench/${name}.mjs`], { stdio: "inherit" });
+const names = process.argv.length > 2 ? process.argv.slice(2) : ["start", "memory", "rules", "gateway"];
+for (const name of names) step("scripts/offline", [process.execPath, `bench/${name}.mjs`], { stdio: "inherit" });

@@ -40,15 +40,22 @@ static _Noreturn void keep_container(int to_init, char **read_only_paths) {
   for (;;) pause();
 }
 
+static void free_container(struct container *container) {
+  const int namespaces[] = {container->pids, container->mounts, container->network, container->ipc, container->hostname};
+  for (size_t i = 0; i < sizeof namespaces / sizeof *namespaces; i++) close(namespaces[i]);
+  free(container);
+}
+
+// Letting go of namespaces takes time, so that waits for the next container's end, or init's own.
 static void container_ended(uint32_t id) {
+  static struct container *last_ended;
   struct container **slot = &containers;
   while ((*slot)->id != id) slot = &(*slot)->next;
   struct container *container = *slot;
   *slot = container->next;
   close_listeners(container);
-  const int namespaces[] = {container->pids, container->mounts, container->network, container->ipc, container->hostname};
-  for (size_t i = 0; i < sizeof namespaces / sizeof *namespaces; i++) close(namespaces[i]);
-  free(container);
+  if (last_ended) free_container(last_ended);
+  last_ended = container;
 }
 
 void fork_into(const struct container *container) {

@@ -68,6 +68,7 @@ static struct sock_filter program[512];
 static unsigned length;
 
 static void add(uint16_t code, uint32_t value, uint8_t if_true, uint8_t if_false) {
+  if (length >= COUNT(program)) abort();
   program[length++] = (struct sock_filter){code, if_true, if_false, value};
 }
 
@@ -83,10 +84,14 @@ static void answer_if(uint16_t test, uint32_t value, uint32_t result) {
   answer(result);
 }
 
+static struct sock_filter *begin_case(uint32_t value) {
+  add(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 0);
+  return &program[length - 1];
+}
+
 // The block runs if the loaded value equals this one, and must end in an answer.
-#define WHEN(value)                                                                  \
-  for (unsigned jump = (add(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 0), length); jump; \
-       program[jump - 1].jf = length - jump, jump = 0)
+#define WHEN(value) \
+  for (struct sock_filter *test = begin_case(value); test; test->jf = &program[length - 1] - test, test = NULL)
 
 static void forbid_flags(uint32_t flags) {
   load_argument(0);

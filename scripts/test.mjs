@@ -11,7 +11,9 @@ const TOOLS = {
   iproute2: "ip -V",
   procps: "pgrep -V",
   "util-linux bsdutils": "unshare -V && setpriv -V && script -V",
-  "python3 python3-venv": "python3 -c 'import ensurepip'",
+  "python3 python3-venv python3-pip python3-requests": "python3 -c 'import ensurepip, pip, requests'",
+  "golang-go": "go version",
+  ruby: "ruby --version",
   "default-jdk-headless": "javac -version",
 };
 

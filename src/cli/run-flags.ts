@@ -5,6 +5,7 @@ export interface RunFlags extends Omit<PolicyRequest, "file"> {
   name?: string;
   from?: string;
   continue?: boolean;
+  fresh?: boolean;
   apply?: boolean;
   quiet?: boolean;
 }
@@ -28,9 +29,13 @@ export const RUN_FLAGS: Record<keyof RunFlags, Flag> = {
   timeout: { value: "time", help: "end the run after this long, such as 10m" },
   from: { value: "run", help: "start from that run's staged changes and HOME" },
   continue: { help: "the same, from this project's latest run" },
+  fresh: { help: "start from the project alone (the default)" },
   apply: { help: "apply the changes if the command succeeds" },
   quiet: { help: "print no summary" },
 };
+
+/** At most one of these may be given. */
+export const STARTING_POINTS: string[] = ["from", "continue", "fresh"];
 
 /**
  * Reads the arguments of `cordon run` in their usual form, which spares every run the loading of commander.
@@ -48,5 +53,5 @@ export function readPlainRun(args: readonly string[]): { argv: string[]; flags: 
     if (value === undefined) return undefined;
     flags[name] = RUN_FLAGS[name].isRepeatable ? [...((flags[name] as string[] | undefined) ?? []), `${value}`] : value;
   }
-  return "from" in flags && "continue" in flags ? undefined : { argv: args.slice(next), flags };
+  return STARTING_POINTS.filter((name) => name in flags).length > 1 ? undefined : { argv: args.slice(next), flags };
 }

@@ -66,7 +66,7 @@ export async function examineMachine(host: HostContext): Promise<Check[]> {
     rmSync(project, { recursive: true, force: true });
   }
   const detail =
-    "microVMs, capabilities, rules and kernel sensors are not in this version; KVM and Firecracker have never been run";
+    "microVMs, capabilities and kernel sensors are not in this version; KVM and Firecracker have never been run";
   return [...checks, { id: "other-layers", status: "absent", detail }];
 }
 

@@ -1,4 +1,4 @@
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { CordonError } from "../core/errors.ts";
 import { isWithin } from "../core/files.ts";
@@ -9,6 +9,7 @@ import { loadPolicy, type PolicyRequest } from "../policy/load.ts";
 import { mergeTools } from "../policy/tools.ts";
 import { planWorkspace, type WorkspacePlan } from "../workspace/plan.ts";
 import { findProject, type Project } from "../workspace/project.ts";
+import { scratchOf } from "./scratch.ts";
 import type { SelectedRun } from "./select.ts";
 import { type RunStore, runState } from "./store.ts";
 
@@ -53,7 +54,7 @@ export async function planRun(
   const { policy } = loaded;
   store.prepare(project.root);
   if (request.name !== undefined) checkName(store, request.name);
-  const from = earlierRun(store, project, request);
+  const from = await earlierRun(store, project, request);
   const workspace = await planWorkspace(project, policy.workspace, host, readStamps);
   const cwd = realpathSync.native(host.cwd);
   const passed = policy.passEnv.flatMap((name) => (host.env[name] === undefined ? [] : [[name, host.env[name]]]));
@@ -68,7 +69,11 @@ export async function planRun(
     env: { ...Object.fromEntries(passed), ...policy.env },
     links: projectLink(host, cwd, project.root),
     from,
-    notes: [...(loaded.upstreamNotes ?? []), ...workspace.warnings],
+    notes: [
+      ...(loaded.upstreamNotes ?? []),
+      ...workspace.warnings,
+      ...(request.continue && !from ? ["there are no files of an earlier run, so this one starts fresh"] : []),
+    ],
   };
 }
 
@@ -85,16 +90,21 @@ function checkName(store: RunStore, name: string): void {
   }
 }
 
-function earlierRun(store: RunStore, project: Project, request: RunRequest): SelectedRun | undefined {
+async function earlierRun(store: RunStore, project: Project, request: RunRequest): Promise<SelectedRun | undefined> {
   const latest = request.continue ? store.latest(project.root) : undefined;
   const run = request.from === undefined ? latest : store.find(request.from);
   if (!run) return undefined;
+  const folder = store.folderOf(run.id);
+  if (!existsSync(scratchOf(folder)) && (await import("../workspace/state.ts")).changeState(folder) === "none") {
+    if (request.continue) return undefined;
+    throw new CordonError(`The files of run ${run.id} have been removed.`, { remedy: "Start without --from." });
+  }
   if (run.project !== project.root) {
     throw new CordonError(`Run ${run.id} belongs to another project, ${run.project}.`, {
       remedy: "Change to that folder.",
     });
   }
-  return { run, folder: store.folderOf(run.id) };
+  return { run, folder };
 }
 
 /** A person who came in through a symbolic link goes on using that spelling in paths. */

@@ -91,6 +91,11 @@ describe.each(USERS)("runs of $name", (user) => {
     await world.ok("verify", "work");
     await world.ok("rm", "--records", "work", "idle");
     expect(readdirSync(join(world.state, "runs"))).toHaveLength(1);
+    expect((await world.run("true", ["--from", "applied"])).stderr).toContain("have been removed");
+    expect(await world.run("true", ["--continue"])).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining("starts fresh"),
+    });
   });
 
   it("leave no process, mount or cgroup after SIGKILL of the supervisor, and lose no work", async () => {

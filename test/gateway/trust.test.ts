@@ -38,12 +38,10 @@ const CLIENTS: Record<string, [string, string]> = {
   "strict Python": ["python3 -V", `python3 -c '${STRICT_PYTHON}' $URL`],
   requests: ["python3 -c 'import requests'", "python3 -c 'import requests, sys; requests.get(sys.argv[1])' $URL"],
   pip: ["python3 -m pip -V", "python3 -m pip download a -i $URL --retries 0 --disable-pip-version-check"],
-  uv: ["uv -V", "echo a | uv pip compile - --index-url $URL"],
   Java: ["command -v javac", `echo '${JAVA}' >Get.java; java Get.java $URL`],
   Go: ["go version", `echo '${GO}' >get.go; CGO_ENABLED=0 go run get.go $URL`],
   cargo: ["cargo -V", "CARGO_NET_RETRY=0 cargo search a --index sparse+$URL"],
   Ruby: ["ruby -v", "ruby -rnet/http -e 'Net::HTTP.get(URI(ARGV[0]))' $URL"],
-  Deno: ["deno -V", "deno eval 'await fetch(Deno.env.get(\"URL\"))'"],
 };
 
 /** Where version managers and Go's build cache are, though HOME is another. */

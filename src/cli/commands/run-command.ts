@@ -14,7 +14,7 @@ import { localWiring } from "../wiring.ts";
 /** `cordon run`. Resolves to the exit code. */
 export async function runCommand(host: HostContext, command: string[], flags: RunFlags): Promise<number> {
   const argv = command.length > 0 ? command : [defaultShell(host)];
-  const { policy: file, name, from, continue: shouldContinue, apply, quiet, ...policyFlags } = flags;
+  const { policy: file, name, from, continue: shouldContinue, fresh: _, apply, quiet, ...policyFlags } = flags;
   const run = await Run.start(host, { argv, name, from, continue: shouldContinue, policy: { file, ...policyFlags } });
   const { parts } = run;
   const ports = parts.network.published.map(

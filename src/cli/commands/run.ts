@@ -1,6 +1,6 @@
 import { Command, Option } from "commander";
 import type { Register } from "../command.ts";
-import { RUN_FLAGS, type RunFlags } from "../run-flags.ts";
+import { RUN_FLAGS, type RunFlags, STARTING_POINTS } from "../run-flags.ts";
 
 /** `cordon run` without its action. */
 export function runSyntax(): Command {
@@ -15,7 +15,9 @@ export function runSyntax(): Command {
       isRepeatable ? `${help} (repeatable)` : help,
     );
     if (isRepeatable) option.argParser((item, earlier: string[] = []) => [...earlier, item]);
-    command.addOption(name === "continue" ? option.conflicts("from") : option);
+    command.addOption(
+      STARTING_POINTS.includes(name) ? option.conflicts(STARTING_POINTS.filter((other) => other !== name)) : option,
+    );
   }
   return command;
 }

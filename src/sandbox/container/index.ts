@@ -11,7 +11,7 @@ import { planHostView, type RootEntry } from "./host-view/index.ts";
 import { formatMap, sandboxIdentity } from "./identity.ts";
 import type { Launcher } from "./launcher.ts";
 import type { KernelLimits } from "./limits.ts";
-import { planRoot } from "./root-plan.ts";
+import { planRoot, privateFoldersWithMounts } from "./root-plan.ts";
 import { createScratch } from "./scratch.ts";
 import { stagedFiles } from "./staged-files.ts";
 
@@ -69,7 +69,7 @@ export function startContainerSandbox(launcher: Launcher, options: ContainerSand
     measureDisk: () => init.measure("."),
     limitsStruck: () => limits.struck(),
     relaxLimits: () => limits.relax(),
-    discardFiles: () => init.discard(".", [home, "/tmp", "/var/tmp"]),
+    discardFiles: () => init.discard(".", privateFoldersWithMounts(steps)),
     stop: launcher.stop,
     dismiss: launcher.dismiss,
   };

@@ -93,3 +93,11 @@ export function planRoot({ identity, hostEntries, stages, home, homeFiles, gener
   // A folder's path is shorter than any below it, and the sort keeps the order of equals.
   return placements.sort(([a], [b]) => a.length - b.length).flatMap(([, steps]) => steps);
 }
+
+/** These have to be unmounted before their contents can be deleted. */
+export function privateFoldersWithMounts(steps: Step[]): string[] {
+  const pathsOf = (kinds: string[]): string[] =>
+    steps.filter(([kind]) => kinds.includes(kind)).map(([, path]) => `${path}`);
+  const mounts = pathsOf(["private", "stage", "view", "system"]);
+  return pathsOf(["private"]).filter((folder) => mounts.some((path) => path.startsWith(`${folder}/`)));
+}

@@ -6,7 +6,7 @@ import { Probe, type Stamp, stampValue, statIfPresent } from "./probe.ts";
 import type { HostView } from "./types.ts";
 
 /** Raise it with any change to what is shown. A plan of another format is made anew. */
-const CACHE_FORMAT = 1;
+const CACHE_FORMAT = 2;
 /** PATH can differ in every shell, so plans share a fixed number of files. */
 const SLOTS = 64;
 

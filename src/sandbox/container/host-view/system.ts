@@ -4,12 +4,14 @@ import { findSecrets, npmBuiltin, secretAt } from "./secrets.ts";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 const SYSTEM_PREFIXES = ["/usr", "/usr/local"];
+const LOCAL_STATE = "/usr/local/var";
 
 /** Names directly in /etc. */
 const ETC_NAMES = [
   /^(alternatives|ld\.so\.(cache|conf|conf\.d)|ld-musl-.*\.path)$/,
   /^(os-release|debian_version|(alpine|arch|fedora|lsb|redhat|system)-release)$/,
   /^(localtime|timezone|locale\.alias|terminfo|inputrc|shells|fonts|mime\.types)$/,
+  /^(manpath\.config|man_db\.conf|groff|vim|vimrc|nanorc|magic|papersize|ImageMagick-\d|xml)$/,
   /^(protocols|services|gai\.conf|crypto-policies|gnutls)$/,
   /^(java(-.*)?|maven|m2\.conf|python[\d.]*|perl|R|php|clang|mono)$/,
   /^(gitconfig|npmrc|pip\.conf|gemrc)$/,
@@ -29,7 +31,6 @@ const CERTIFICATE_PATHS = [
 const PROFILE = "# A login shell keeps the environment that the run was given.\n";
 
 // A copy is far cheaper than a mount, up to about these sizes.
-const LOCAL_STATE = "/usr/local/var";
 const MAX_COPIED_BYTES = 8 * 1024;
 const MAX_COPIED_NAMES = 5;
 const MAX_COPIED_DEPTH = 2;
