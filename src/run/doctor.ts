@@ -81,7 +81,7 @@ async function trySandbox(host: HostContext, store: RunStore, project: string): 
   try {
     const stages = [{ name: "project", path: project, writable: true, mask: [] }];
     const scratch = spentScratchOf(store.folderOf(id));
-    const sandbox = startContainerSandbox(launcher, {
+    const sandbox = await startContainerSandbox(launcher, {
       host,
       project,
       scratch,

@@ -40,7 +40,7 @@ async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Pro
       tools: noTools(),
       limits,
     };
-    const sandbox = startContainerSandbox(launcher, options);
+    const sandbox = await startContainerSandbox(launcher, options);
     await sandbox.ready;
     await exportChanges(folder, sandbox.files);
     retireScratch(folder);

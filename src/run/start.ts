@@ -90,7 +90,7 @@ async function joinLayers(basics: Basics, launcher: Launcher, undo: (() => unkno
   claimResources(store, info.id, limits.folders);
   undo.push(release);
   const trust = new TlsTrust(host);
-  const sandbox = startContainerSandbox(launcher, {
+  const sandbox = await startContainerSandbox(launcher, {
     host,
     project: project.root,
     scratch: scratchOf(folder),

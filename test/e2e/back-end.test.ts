@@ -26,7 +26,7 @@ async function idleSandbox(world: World) {
     tools: { env: {}, homeFiles: {} },
     limits,
   };
-  const sandbox = startContainerSandbox(await startLauncher(host), options);
+  const sandbox = await startContainerSandbox(await startLauncher(host), options);
   onTestFinished(() => sandbox.stop().then(() => void removeCgroups(limits.folders)));
   const start = (container: Container, script: string) =>
     container.spawn({ argv: ["sh", "-c", script], cwd: project, env: sandbox.env, wiring: PIPES });

@@ -3,7 +3,8 @@ import { tmpdir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import { afterAll } from "vitest";
 import { isWithin } from "../../src/core/files.ts";
-import { type HostView, planHostView } from "../../src/sandbox/container/host-view/index.ts";
+import { planHostView } from "../../src/sandbox/container/host-view/plan.ts";
+import type { HostView } from "../../src/sandbox/container/host-view/types.ts";
 
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), "cordon-host-view-")));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));

@@ -7,7 +7,7 @@ import type { Stage } from "../../core/tree.ts";
 import { listField } from "../protocol/frames.ts";
 import type { Sandbox } from "../sandbox.ts";
 import { baseEnvironment } from "./environment.ts";
-import { planHostView, type RootEntry } from "./host-view/index.ts";
+import { hostView, type RootEntry } from "./host-view/index.ts";
 import { formatMap, sandboxIdentity } from "./identity.ts";
 import type { Launcher } from "./launcher.ts";
 import type { KernelLimits } from "./limits.ts";
@@ -30,11 +30,11 @@ export interface ContainerSandboxOptions {
 }
 
 /** Starts a sandbox that shares the host's kernel. It is still being built when this returns: see `ready`. */
-export function startContainerSandbox(launcher: Launcher, options: ContainerSandboxOptions): Sandbox {
+export async function startContainerSandbox(launcher: Launcher, options: ContainerSandboxOptions): Promise<Sandbox> {
   const { host, project, scratch, stages, limits } = options;
   const { init } = launcher;
   const identity = sandboxIdentity(host.user);
-  const view = planHostView(host, { project, mounts: options.mounts });
+  const view = await hostView(host, { project, mounts: options.mounts });
   const home = host.home === "/" ? `/home/${identity.name}` : host.home;
   const links = Object.entries(options.links ?? {}).map(
     ([path, target]): RootEntry => ({ kind: "symlink", path, target }),

@@ -40,6 +40,7 @@ export const STREAM_CHUNK = 64 * 1024;
 
 const HEADER_SIZE = 9;
 const LENGTH_SIZE = 4;
+const NOT_ASCII = /[\u0080-\uffff]/;
 
 export type Field = string | number | boolean | Buffer;
 
@@ -59,16 +60,15 @@ export function frameHeader(type: number, id: number, size: number): Buffer {
 
 /** Each field is its length, its bytes and a NUL, so that C can use it in place. Numbers are decimal text. */
 export function encodeFields(fields: readonly Field[]): Buffer {
-  const values = fields.map((field) => (typeof field === "boolean" || typeof field === "number" ? `${+field}` : field));
-  const payload = Buffer.alloc(values.reduce((sum, value) => sum + LENGTH_SIZE + Buffer.byteLength(value) + 1, 0));
-  let offset = 0;
-  for (const value of values) {
-    const start = offset + LENGTH_SIZE;
-    const size = typeof value === "string" ? payload.write(value, start) : value.copy(payload, start);
-    payload.writeUInt32LE(size, offset);
-    offset = start + size + 1;
+  // One character for each byte. A plan has hundreds of fields, and a buffer call for each is slow.
+  let bytes = "";
+  for (const field of fields) {
+    const value = typeof field === "string" || typeof field === "object" ? field : `${+field}`;
+    const text = typeof value === "string" && !NOT_ASCII.test(value) ? value : Buffer.from(value).toString("latin1");
+    const size = text.length;
+    bytes += `${String.fromCharCode(size & 255, (size >> 8) & 255, (size >> 16) & 255, size >>> 24)}${text}\0`;
   }
-  return payload;
+  return Buffer.from(bytes, "latin1");
 }
 
 /** A count, then the items. */

@@ -144,6 +144,20 @@ export class InitClient {
 
 /** A job's output, which ends in the job's own error if it failed. */
 async function* outputOf({ stream, done }: FileJob): AsyncGenerator<Buffer> {
-  yield* stream;
+  // Node's own iterator takes a millisecond to warm up, which every run would pay.
+  let wake = (): void => {};
+  for (const event of ["readable", "end", "close"]) stream.on(event, () => wake());
+  try {
+    while (!stream.readableEnded && !stream.destroyed) {
+      const chunk = stream.read();
+      if (chunk) yield chunk;
+      else
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+    }
+  } finally {
+    stream.destroy();
+  }
   await done;
 }

@@ -1,9 +1,10 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { hasSettled, writeWhole } from "../../../core/files.ts";
+import type { HostContext } from "../../../core/host-context.ts";
 import { VERSION } from "../../../core/version.ts";
 import { Probe, type Stamp, stampValue, statIfPresent } from "./probe.ts";
-import type { HostView } from "./types.ts";
+import type { HostView, HostViewOptions } from "./types.ts";
 
 /** Raise it with any change to what is shown. A plan of another format is made anew. */
 const CACHE_FORMAT = 2;
@@ -12,24 +13,49 @@ const SLOTS = 64;
 
 interface StoredPlan {
   version: number;
+  /** The names of the variables that the plan depends on. */
+  variables: string[];
   key: string;
   stamps: Stamp[];
   view: HostView;
 }
 
 /** The stored plan for these inputs if nothing that it rests on has changed, else a new one. */
-export function cachedPlan(stateDir: string, inputs: unknown, plan: (probe: Probe) => HostView): HostView {
-  const key = JSON.stringify([VERSION, inputs]);
-  const file = join(stateDir, "cache", "host-view", `${slotOf(key)}.json`);
-  const stored = load(file, key);
+export function cachedPlan(
+  host: HostContext,
+  options: HostViewOptions,
+  variables: string[],
+  plan: (probe: Probe, known: HostContext) => HostView,
+): HostView {
+  const stored = storedPlan(host, options);
   if (stored) return stored;
   const startedAt = Date.now();
   const probe = new Probe();
-  const view = plan(probe);
+  // The planner gets only what is in the key, so it cannot come to depend on anything else.
+  const known = withOnly(host, variables);
+  const view = plan(probe, known);
   if (hasSettled(probe.lastChange(), startedAt)) {
-    save(file, { version: CACHE_FORMAT, key, stamps: probe.stamps(), view });
+    save(fileOf(host, options), {
+      version: CACHE_FORMAT,
+      variables,
+      key: keyOf(known, options),
+      stamps: probe.stamps(),
+      view,
+    });
   }
   return view;
+}
+
+function withOnly(host: HostContext, variables: string[]): HostContext {
+  return { ...host, env: Object.fromEntries(variables.map((name) => [name, host.env[name]])) };
+}
+
+function keyOf(known: HostContext, options: HostViewOptions): string {
+  return JSON.stringify([VERSION, known, options]);
+}
+
+function fileOf(host: HostContext, options: HostViewOptions): string {
+  return join(host.stateDir, "cache", "host-view", `${slotOf(`${host.env.PATH}${host.cwd}${options.mounts}`)}.json`);
 }
 
 function slotOf(key: string): number {
@@ -38,10 +64,11 @@ function slotOf(key: string): number {
   return hash % SLOTS;
 }
 
-function load(file: string, key: string): HostView | undefined {
+export function storedPlan(host: HostContext, options: HostViewOptions): HostView | undefined {
   try {
-    const stored = JSON.parse(readFileSync(file, "utf8")) as StoredPlan;
-    if (stored.version !== CACHE_FORMAT || stored.key !== key) return undefined;
+    const stored = JSON.parse(readFileSync(fileOf(host, options), "utf8")) as StoredPlan;
+    if (stored.version !== CACHE_FORMAT || stored.key !== keyOf(withOnly(host, stored.variables), options))
+      return undefined;
     if (stored.stamps.some((stamp) => stampValue(statIfPresent(stamp[0]), stamp[1]) !== stamp[2])) return undefined;
     for (const entry of stored.view.entries) {
       for (const part of entry.kind === "view" ? entry.mask : [entry]) {
