@@ -180,7 +180,7 @@ async function recordStart({ host, info, plan, enforced, emit }: RunParts): Prom
 
 async function restore({ folder, plan, sandbox, trust }: RunParts, fromFolder: string): Promise<void> {
   const { restoreChanges } = await import("../workspace/restore.ts");
-  await restoreChanges(fromFolder, folder, sandbox.files);
+  plan.notes.push(...(await restoreChanges(fromFolder, folder, sandbox.files)));
   // The earlier HOME has the settings of its own time.
   await writeHomeFiles(sandbox, (await trust.extend(plan.tools, plan.policy)).homeFiles);
 }

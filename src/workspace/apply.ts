@@ -75,7 +75,9 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
       const stillHeld = new Set(held.map(({ path }) => path));
       const hasConsent = (path: string): boolean =>
         selection.consentsToProtected(path) || (taken.has(path) && !stillHeld.has(path));
-      const context = { runFolder, scratch, start, ledger, host, protection, hasConsent };
+      const ahead = new Set([...ledger.applies, files].flatMap(({ hostAhead = [] }) => hostAhead));
+      const outdated = set.changes.filter(({ path }) => ahead.has(path));
+      const context = { runFolder, scratch, start, ledger, host, protection, hasConsent, outdated };
       const git = planCommits(bringsCommits ? pending.repositories : [], context);
 
       const applied = {
@@ -83,6 +85,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
         git: git.updates,
         taken: files.settled.map(({ path, after }) => ({ path, version: after })),
         takenRefs: git.takenRefs,
+        hostAhead: files.hostAhead,
       };
       const effect = effectOf(applied);
       if (applied.taken.length + applied.takenRefs.length > 0) {

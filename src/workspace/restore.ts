@@ -1,40 +1,34 @@
 import { CordonError } from "../core/errors.ts";
-import { isWithin, writeWhole } from "../core/files.ts";
+import { isWithin } from "../core/files.ts";
+import { listed } from "../core/text.ts";
 import { HOME_TREE, type StagedFiles, type TreeEntry } from "../core/tree.ts";
 import { readStart, type Start, writeStart } from "./begin.ts";
 import {
   type Carried,
-  type Change,
   type ChangeSet,
   carriedFile,
   DATA_FILE,
-  type Extent,
   emptyChangeSet,
-  INDEX_FILE,
   readChangeSet,
-  type Version,
-  versionId,
 } from "./changes/change-set.ts";
-import { Contents } from "./changes/contents.ts";
 import { DataFile } from "./changes/data-file.ts";
 import { hostPathOf, replacedGitFolder, watchedRepositories } from "./changes/git-folders.ts";
-import { HostTree } from "./changes/host-tree.ts";
 import { readLedger } from "./changes/ledger.ts";
 import { movesBetween, type Pending, pendingOf } from "./changes/pending.ts";
+import { headCommit } from "./git/refs.ts";
 import { withRunLock } from "./lock.ts";
-import { isCovered, parentOf } from "./paths.ts";
-import { PROJECT_STAGE } from "./plan.ts";
+import { contentOf, restoreFiles } from "./restore-files.ts";
 import { changesPath } from "./stored.ts";
 
-/** Starts a run from an earlier one's HOME and unapplied changes. Call it after `beginChanges`. */
-export async function restoreChanges(fromRunFolder: string, runFolder: string, files: StagedFiles): Promise<void> {
+/** Starts a run from an earlier one's HOME and unapplied changes, and returns notes. Call it after `beginChanges`. */
+export async function restoreChanges(fromRunFolder: string, runFolder: string, files: StagedFiles): Promise<string[]> {
   const [earlier, start] = [readStart(fromRunFolder), readStart(runFolder)];
   if (earlier.root !== start.root) {
     throw new CordonError(`That run belongs to ${earlier.root}, not to ${start.root}.`, {
       remedy: "Change to its project to continue it.",
     });
   }
-  await withRunLock(fromRunFolder, async () => {
+  return withRunLock(fromRunFolder, async () => {
     const set = readChangeSet(fromRunFolder) ?? emptyChangeSet();
     const pending = pendingOf(set, readLedger(fromRunFolder));
     const isWritable = start.stages.every(({ writable }) => writable);
@@ -48,11 +42,13 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
     try {
       const carried = stillFitting(set, pending, earlier, start);
       writeStart(runFolder, start);
-      if (isWritable) await restoreFiles(pending.changes, data, runFolder, start, files);
+      const unmerged = await restoreFiles(pending.changes, data, { runFolder, earlier, start }, files);
       for (const tree of [HOME_TREE, ...(isWritable ? start.stages.map(({ name }) => name) : [])]) {
         const entries = carried.filter((entry) => entry.tree === tree);
         if (entries.length > 0) await files.importTree(tree, carriedEntries(entries, carriedData));
       }
+      if (unmerged.length === 0) return [];
+      return [`Your own edits could not be merged in, so this run does not see them in: ${listed(unmerged, 10)}`];
     } finally {
       data.close();
       carriedData.close();
@@ -66,6 +62,7 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
  */
 function stillFitting(set: ChangeSet, pending: Pending, earlier: Start, start: Start): Carried[] {
   const isRestored = new Map<string, boolean>();
+  const staleIndexes = new Set<string>();
   for (const repository of watchedRepositories(earlier)) {
     const isThis = (change: { repository: { gitDir: string } }): boolean =>
       change.repository.gitDir === repository.gitDir;
@@ -75,67 +72,21 @@ function stillFitting(set: ChangeSet, pending: Pending, earlier: Start, start: S
     const isLevel = movesBetween(inside, now?.refs ?? {}).length === 0;
     const isReplaced = replacedGitFolder(earlier, set.carried, repository);
     isRestored.set(repository.commonDir, !isReplaced && (unapplied !== undefined || isLevel));
+    // The host's commits show through on a branch that the sandbox left alone, and an older index would revert them.
+    const followsHost = !unapplied?.moves.some(({ name }) => name === "HEAD" || name === inside.HEAD);
+    if (followsHost && headCommit(inside) !== now?.commit) staleIndexes.add(`${repository.gitDir}/index`);
     if (unapplied && now) now.refs = unapplied.before;
   }
   const innermostFirst = [...isRestored.keys()].sort((a, b) => b.length - a.length);
   return set.carried.filter((entry) => {
     const path = hostPathOf(earlier, entry);
+    if (path && staleIndexes.has(path)) return false;
     const folder = path && innermostFirst.find((candidate) => isWithin(path, candidate));
     // The git folder itself is made as a parent, so that it never covers one that the host has by now.
     return !folder || (path !== folder && isRestored.get(folder));
   });
 }
 
-async function restoreFiles(
-  pending: Change[],
-  data: DataFile,
-  runFolder: string,
-  start: Start,
-  files: StagedFiles,
-): Promise<void> {
-  if (pending.length === 0) return;
-  const contents = new Contents(runFolder, []);
-  const copy = async (version: Version | undefined): Promise<Version | undefined> =>
-    version?.kind === "file" ? contents.add(data.chunks(version), version.mode) : version;
-  const changes: Change[] = [];
-  const unseen = unseenPaths(pending, new HostTree(start.root));
-  try {
-    for (const change of pending) {
-      const earlier = [...new Set([...(change.earlier ?? []), versionId(change.after)])];
-      changes.push({ ...change, before: await copy(change.before), after: await copy(change.after), earlier });
-    }
-    contents.flush();
-  } finally {
-    contents.close();
-  }
-  writeWhole(changesPath(runFolder, INDEX_FILE), JSON.stringify({ ...emptyChangeSet(), changes, unseen }));
-  await files.importTree(PROJECT_STAGE, changedEntries(pending, data));
-}
-
-/** What the host has in folders that were removed inside, beyond what was removed with them. */
-function unseenPaths(changes: Change[], host: HostTree): string[] {
-  const changed = new Set(changes.map(({ path }) => path));
-  return changes
-    .filter(({ after }) => after?.kind !== "directory")
-    .flatMap(({ path }) => host.children(path).filter((child) => !changed.has(child)));
-}
-
-async function* changedEntries(changes: Change[], data: DataFile): AsyncGenerator<TreeEntry> {
-  const cleared = new Set<string>();
-  for (const { path, after, mtimeMs = Date.now() } of changes) {
-    if (isCovered(parentOf(path), cleared)) continue;
-    if (after?.kind !== "directory") cleared.add(path);
-    if (after === undefined) yield { kind: "deleted", path };
-    else if (after.kind === "symlink") yield { ...after, path };
-    else if (after.kind === "directory") yield { ...after, path, opaque: false };
-    else yield { kind: "file", path, mode: after.mode, size: after.size, mtimeMs, content: contentOf(after, data) };
-  }
-}
-
 async function* carriedEntries(entries: Carried[], data: DataFile): AsyncGenerator<TreeEntry> {
   for (const entry of entries) yield entry.kind === "file" ? { ...entry, content: contentOf(entry, data) } : entry;
-}
-
-async function* contentOf(extent: Extent, data: DataFile): AsyncGenerator<Buffer> {
-  yield* data.chunks(extent);
 }

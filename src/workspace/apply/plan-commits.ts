@@ -1,15 +1,17 @@
 import { createHash } from "node:crypto";
 import { basename } from "node:path";
 import type { Start } from "../begin.ts";
+import type { Change } from "../changes/change-set.ts";
 import { fileChunks, type HostTree } from "../changes/host-tree.ts";
 import { type Applied, type GitUpdate, type Ledger, takenRefs } from "../changes/ledger.ts";
 import type { PendingRepository } from "../changes/pending.ts";
 import type { Protection } from "../changes/protection.ts";
-import { below, isCovered, joined, onDisk } from "../paths.ts";
+import { below, isAtOrBelow, isCovered, joined, onDisk } from "../paths.ts";
 import { changesPath } from "../stored.ts";
 import { installObjects } from "./git-update.ts";
 import { planRefs } from "./plan-refs.ts";
 import { quarantine, touchedPaths } from "./quarantine.ts";
+import { revertedPaths } from "./reverts.ts";
 
 export interface CommitPlan {
   updates: GitUpdate[];
@@ -29,6 +31,8 @@ export interface CommitContext {
   host: HostTree;
   protection: Protection;
   hasConsent(path: string): boolean;
+  /** The changes that lack edits of the host's. */
+  outdated: Change[];
 }
 
 export function planCommits(repositories: PendingRepository[], context: CommitContext): CommitPlan {
@@ -47,12 +51,15 @@ export function planCommits(repositories: PendingRepository[], context: CommitCo
       const isGuarded = isCovered(path, hidden) || protection.has(path, isLink ? "symlink" : "file");
       if (isGuarded && !context.hasConsent(path)) blockers.push(path);
     }
+    const atStart = start.repositories.find((repository) => repository.gitDir === gitDir)?.commit;
+    const applied = [...takenRefs(ledger, gitDir).values()];
+    const outdated = context.outdated.flatMap(({ path, baseCommit: commit = atStart }) =>
+      commit && isAtOrBelow(path, folder) ? [{ path: below(path, folder), commit }] : [],
+    );
     const update = planRefs(pending, held, {
       runId: basename(runFolder),
-      knownHeads: [
-        start.repositories.find((repository) => repository.gitDir === gitDir)?.commit,
-        ...takenRefs(ledger, gitDir).values(),
-      ],
+      knownHeads: [atStart, ...applied],
+      reverted: (hostCommit, tip) => revertedPaths(held.git, hostCommit, tip, outdated, applied),
       workTreeHolds: (path, blobId) => holdsBlob(host, joined(folder, path), blobId),
       note: (text) => notes.push(folder ? `In ${folder}: ${text}` : text),
     });

@@ -17,6 +17,8 @@ export interface FilePlan {
   merged: string[];
   conflicts: Conflict[];
   keptFolders: string[];
+  /** Paths where the host has edits that the sandbox's version lacks. */
+  hostAhead: string[];
 }
 
 /** `held`: the changes that this apply leaves out. */
@@ -29,12 +31,16 @@ export async function planFiles(
   const wanted: Step[] = [];
   const merged: string[] = [];
   const conflicts: Conflict[] = [];
+  const hostAhead: string[] = [];
   for (const change of changes) {
     const { path } = change;
     const from = await host.save(path, context.contents);
     const resolution: Resolution = host.isSpecial(path)
       ? { outcome: "conflict", reason: "the host has a socket, FIFO or device there" }
       : await resolve(change, from, context);
+    const isOwn =
+      resolution.outcome === "clean" || (resolution.outcome === "merged" && isSame(resolution.version, change.after));
+    if (!isOwn) hostAhead.push(path);
     if (resolution.outcome === "conflict") {
       conflicts.push({ path, reason: resolution.reason, marked: resolution.marked !== undefined });
       if (resolution.marked) wanted.push({ path, from, to: resolution.marked });
@@ -49,5 +55,5 @@ export async function planFiles(
   const waiting = kept.filter((folder) => held.some(({ path }) => isAtOrBelow(path, folder)));
   const open = new Set([...waiting, ...conflicts.filter(({ marked }) => !marked).map(({ path }) => path)]);
   const settled = changes.filter(({ path }) => !open.has(path));
-  return { steps, settled, merged, conflicts, keptFolders: kept.filter((folder) => !open.has(folder)) };
+  return { steps, settled, merged, conflicts, hostAhead, keptFolders: kept.filter((folder) => !open.has(folder)) };
 }

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { listed } from "../../core/text.ts";
 import type { GitUpdate, Move } from "../changes/ledger.ts";
 import { type PendingRepository, withRefs } from "../changes/pending.ts";
 import type { HostGit } from "../git/host-git.ts";
@@ -14,6 +15,8 @@ export interface RefContext {
   knownHeads: (string | undefined)[];
   /** Whether the host's file at this path of the work tree holds this blob; or is absent, if none is given. */
   workTreeHolds(path: string, blobId: string | undefined): boolean;
+  /** The files in which `tip` takes back what the host has committed. */
+  reverted(hostCommit: string | undefined, tip: string | undefined): string[];
   note(text: string): void;
 }
 
@@ -36,11 +39,17 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
     const outcome = aside ? `the sandbox's is at ${shortRefName(aside.name)}` : "it was not deleted";
     context.note(`${shortRefName(move.name)} ${why}, so ${outcome}.`);
   };
+  const whyReverting = (tip: string | undefined): string | undefined => {
+    const paths = context.reverted(headCommit(host), tip);
+    return paths.length > 0 ? `would take back what you committed to ${listed(paths)}` : undefined;
+  };
   for (const move of pending.moves.filter(({ name, to }) => name !== "HEAD" && host[name] !== to)) {
     const { name, from, to } = move;
     const now = host[name];
     const onlyAdds = name.startsWith(BRANCHES) && now !== from && isAncestor(now, to);
+    const reverting = name.startsWith(BRANCHES) ? whyReverting(to) : undefined;
     if (pinned.has(name)) divert(move, "is in use by another work tree, a merge or a rebase");
+    else if (reverting) divert(move, reverting);
     else if (now === from || onlyAdds) refs.push({ name, from: now, to });
     else divert(move, "has moved on the host");
   }
@@ -50,7 +59,9 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
     const commit = headCommit(host);
     const isInStep = context.knownHeads.includes(commit) || isAncestor(commit, headCommit(after));
     const isFree = !isBusy && !pinned.has(after.HEAD) && !diverted.has(after.HEAD);
-    if (host.HEAD === before.HEAD && isInStep && isFree) head = after.HEAD;
+    const reverting = after.HEAD.startsWith(BRANCHES) ? undefined : whyReverting(after.HEAD);
+    if (reverting) divert({ name: "HEAD", to: after.HEAD }, reverting);
+    else if (host.HEAD === before.HEAD && isInStep && isFree) head = after.HEAD;
     else if (after.HEAD.startsWith(BRANCHES)) context.note(`The host was not switched to ${shortRefName(after.HEAD)}.`);
     else divert({ name: "HEAD", to: after.HEAD }, "has moved on the host");
   }

@@ -22,6 +22,8 @@ export interface Change {
   protected?: true;
   /** The host changed this path during the run and git has no base, so `before` is only what the host had later. */
   baseless?: true;
+  /** Set if the file could not take in the host's edits when its run was continued: the commit that it dates from. */
+  baseCommit?: string;
   /** What earlier runs of the chain had here, by `versionId`. The host may have applied one of them since. */
   earlier?: string[];
 }

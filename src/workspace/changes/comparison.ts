@@ -9,7 +9,7 @@ import { HostTree } from "./host-tree.ts";
 import type { Intake, SoundEntry } from "./intake.ts";
 import { type Ledger, takenVersions } from "./ledger.ts";
 
-type Base = Pick<Change, "before" | "baseless" | "earlier">;
+type Base = Pick<Change, "before" | "baseless" | "baseCommit" | "earlier">;
 
 /** Turns what the sandbox wrote in the project into changes, each with the original that it started from. */
 export class Comparison {
@@ -104,7 +104,10 @@ export class Comparison {
   /** Undefined for a path that cannot be changed. */
   private async baseOf(path: string, after: Version | undefined): Promise<Base | undefined> {
     const previous = this.previous.get(path);
-    if (previous) return { before: previous.before, baseless: previous.baseless, earlier: previous.earlier };
+    if (previous) {
+      const { before, baseless, baseCommit, earlier } = previous;
+      return { before, baseless, baseCommit, earlier };
+    }
     if (this.taken.has(path)) return { before: this.taken.get(path) };
     try {
       if (!this.host.isSpecial(path)) return await this.findBase(path, after);

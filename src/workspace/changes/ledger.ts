@@ -33,6 +33,8 @@ export interface Applied {
   git: GitUpdate[];
   taken: { path: string; version?: Version }[];
   takenRefs: { gitDir: string; name: string; value?: string }[];
+  /** Paths where the host had edits that the sandbox's version lacked. */
+  hostAhead?: string[];
 }
 
 /** `changes/applied.json`: the applies that have not been undone, oldest first. */
