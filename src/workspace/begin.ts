@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { linkSync, mkdirSync } from "node:fs";
 import { CordonError } from "../core/errors.ts";
 import { writeWhole } from "../core/files.ts";
 import type { WorkspacePolicy } from "../core/policy.ts";
@@ -7,6 +7,8 @@ import { EXCLUDES_FILE } from "./git/user-settings.ts";
 import type { RepositoryAtStart, WorkspacePlan } from "./plan.ts";
 import type { Project } from "./project.ts";
 import { changesPath, FORMAT, readStored, type Stored } from "./stored.ts";
+
+export const FOLDERS_FILE = "folders.json";
 
 type SavedMaskEntry =
   Exclude<MaskEntry, { kind: "file" }> | { kind: "file"; path: string; mode: number; base64: string };
@@ -36,6 +38,11 @@ export function beginChanges(
 ): void {
   const { readOnlyPaths, hidden, hooksPath, repositories, searchPath } = plan;
   mkdirSync(changesPath(runFolder), { recursive: true, mode: 0o700 });
+  try {
+    linkSync(plan.scanFile, changesPath(runFolder, FOLDERS_FILE));
+  } catch {
+    // Without it, a moved folder is told by its times.
+  }
   writeStart(runFolder, {
     version: FORMAT,
     root: project.root,

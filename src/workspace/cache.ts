@@ -5,7 +5,8 @@ import { FORMAT } from "./stored.ts";
 
 /** A value that is slow to work out. One that is missing, damaged or made for another key is worked out again. */
 export class Cache<T> {
-  private readonly path: string;
+  /** The file is only ever replaced whole, so a hard link to it keeps the value of that moment. */
+  readonly path: string;
   private readonly key: string;
 
   /** `subject` chooses the file, and `key` holds all else that the value depends on. */
@@ -30,6 +31,17 @@ export class Cache<T> {
     } catch {
       // Without the cache the next start is only slower.
     }
+  }
+}
+
+/** The value behind a link to a cache's file, if that was made for `subject`. */
+export function readLinkedCache<T>(path: string, subject: string): T | undefined {
+  try {
+    const stored = JSON.parse(readFileSync(path, "utf8")) as { key: string; value: T };
+    const [format, madeFor] = JSON.parse(stored.key) as unknown[];
+    return format === FORMAT && madeFor === subject ? stored.value : undefined;
+  } catch {
+    return undefined;
   }
 }
 

@@ -41,6 +41,8 @@ export interface WorkspacePlan {
   /** The PATH on which the host's git is found: none of it is in the project. */
   searchPath: string;
   hooksPath?: string;
+  /** The cached scan, which has each folder's inode number. */
+  scanFile: string;
 }
 
 /** Decides what the sandbox sees of a project. It writes nothing but caches. */
@@ -53,7 +55,7 @@ export async function planWorkspace(
   const { root, repository } = project;
   const searchPath = searchPathOutside(root, host);
   const roots = repository && !isWithin(repository.commonDir, root) ? [root, repository.commonDir] : [root];
-  const findings = await scanProject(root, policy, host.stateDir, readStamps);
+  const { findings, scanFile } = await scanProject(root, policy, host.stateDir, readStamps);
   const mask = maskFindings(root, findings);
   const hidden = mask.pathsIn(root);
 
@@ -91,6 +93,7 @@ export async function planWorkspace(
     warnings,
     repositories,
     searchPath,
+    scanFile,
   };
 }
 

@@ -8,6 +8,7 @@ import { isGitPath } from "./git-folders.ts";
 import { HostTree } from "./host-tree.ts";
 import type { Intake, SoundEntry } from "./intake.ts";
 import { type Ledger, takenVersions } from "./ledger.ts";
+import { MovedFolders } from "./moved-folders.ts";
 
 type Base = Pick<Change, "before" | "baseless" | "baseCommit" | "earlier">;
 
@@ -18,6 +19,7 @@ export class Comparison {
   private readonly start: Start;
   private readonly intake: Intake;
   private readonly gitBase: GitBase;
+  private readonly movedFolders: MovedFolders;
   private readonly previous: Map<string, Change>;
   private readonly taken: Map<string, Version | undefined>;
   private readonly untouchable: Set<string>;
@@ -31,6 +33,7 @@ export class Comparison {
     this.contents = new Contents(runFolder, previous.changes);
     this.host = new HostTree(start.root);
     this.gitBase = new GitBase(start, this.contents);
+    this.movedFolders = new MovedFolders(runFolder, start, this.host);
     this.previous = new Map(previous.changes.map((change) => [change.path, change]));
     this.taken = takenVersions(ledger);
     this.untouchable = new Set([...start.hidden, ...previous.unseen]);
@@ -136,6 +139,6 @@ export class Comparison {
     if (isCovered(path, this.untouchable)) return true;
     const stats = this.host.stat(path);
     if (!stats) return path !== "" && this.changedDuringRun(parentOf(path));
-    return Math.floor(stats.ctimeMs) > this.start.startedAtMs;
+    return Math.floor(stats.ctimeMs) > this.start.startedAtMs || this.movedFolders.hold(path);
   }
 }

@@ -12,7 +12,7 @@ const UNSETTLED = -1;
 /** Below this, asking another process takes longer than looking. */
 const MANY_FOLDERS = 50;
 
-interface Scan {
+export interface Scan {
   folders: string[];
   /** Each folder's ctime and inode number, in turn. Unlike the mtime, a ctime cannot be set back by tar or rsync. */
   stamps: number[];
@@ -26,7 +26,7 @@ export async function scanProject(
   policy: WorkspacePolicy,
   stateDir: string,
   readStamps?: ReadStamps,
-): Promise<Finding[]> {
+): Promise<{ findings: Finding[]; scanFile: string }> {
   const cache = new Cache<Scan>(stateDir, "folders", root, [VERSION, policy.hide, policy.show]);
   let scan = cache.read() ?? { folders: [""], stamps: [UNSETTLED, 0], findings: [] };
   const now =
@@ -38,7 +38,7 @@ export async function scanProject(
     scan = await rescan(root, policy, scan, changed);
     cache.write(scan);
   }
-  return scan.findings.flatMap(([, findings]) => findings);
+  return { findings: scan.findings.flatMap(([, findings]) => findings), scanFile: cache.path };
 }
 
 function changedFolders({ folders, stamps }: Scan, now: ArrayLike<number>): string[] {
