@@ -127,8 +127,7 @@ export class Comparison {
     if (onHost?.kind === "directory" || isSame(onHost, after) || !this.changedDuringRun(path))
       return { before: onHost };
     if (!onHost && after?.kind === "directory") return {};
-    const mode = [onHost, after].find((version) => version?.kind === "file")?.mode ?? 0o644;
-    const committed = await this.gitBase.versionOf(path, mode);
+    const committed = await this.gitBase.versionOf(path, [onHost, after]);
     // With nothing on the host, the committed file inside is more likely restored than left over.
     if (!onHost) return isSame(committed, after) ? {} : { before: committed };
     return committed ? { before: committed } : { before: onHost, baseless: true };

@@ -3,8 +3,11 @@ import type { Start } from "../begin.ts";
 import { HostGit } from "../git/host-git.ts";
 import { below, joined } from "../paths.ts";
 import type { RepositoryAtStart } from "../plan.ts";
-import type { Version } from "./change-set.ts";
+import type { FileVersion, Version } from "./change-set.ts";
 import type { Contents } from "./contents.ts";
+
+const SAMPLE_BYTES = 64 << 10;
+const MAX_TEXT_BYTES = 64 << 20;
 
 /** The innermost repository that holds a path of the project. */
 export function repositoryOf({ root, repositories }: Start, path: string): RepositoryAtStart | undefined {
@@ -23,8 +26,8 @@ export class GitBase {
     this.contents = contents;
   }
 
-  /** Git knows only whether a file is executable, so the rest of the mode is taken from `likelyMode`. */
-  async versionOf(path: string, likelyMode: number): Promise<Version | undefined> {
+  /** Git stores neither the whole mode nor a checkout's line ends, so those are taken from the file's `later` versions. */
+  async versionOf(path: string, later: (Version | undefined)[]): Promise<Version | undefined> {
     const repository = repositoryOf(this.start, path);
     if (!repository?.commit) return undefined;
     const git = new HostGit(this.start.searchPath, repository);
@@ -33,9 +36,25 @@ export class GitBase {
     const blob = type === "blob" && id ? git.spawn(["cat-file", "blob", id]) : undefined;
     if (blob?.status !== 0) return undefined;
     if (mode === "120000") return { kind: "symlink", target: pathFromBytes(blob.stdout) };
+    const files = later.filter((version) => version?.kind === "file");
+    const likelyMode = files[0]?.mode ?? 0o644;
     const plain = likelyMode & 0o666;
     const executable = likelyMode & 0o100 ? likelyMode & 0o777 : plain | ((plain & 0o444) >> 2);
-    return this.contents.add([blob.stdout], mode === "100755" ? executable : plain);
+    // Asking git would run its filters, and would miss a setting of the person's own or a checkout older than it.
+    const isConverted = files.length > 0 && files.every((file) => this.endsLinesWithCrlf(file));
+    return this.contents.add(
+      [isConverted ? withCrlf(blob.stdout) : blob.stdout],
+      mode === "100755" ? executable : plain,
+    );
+  }
+
+  private endsLinesWithCrlf({ offset, size }: FileVersion): boolean {
+    const lines = this.contents
+      .read({ offset, size: Math.min(size, SAMPLE_BYTES) })
+      .toString("latin1")
+      .split("\n")
+      .slice(0, -1);
+    return lines.length > 0 && lines.filter((line) => line.endsWith("\r")).length * 2 >= lines.length;
   }
 
   private treeOf(repository: RepositoryAtStart, git: HostGit): Map<string, string> {
@@ -49,4 +68,10 @@ export class GitBase {
     }
     return tree;
   }
+}
+
+/** A blob that is binary, or was committed with carriage returns, stays as it is. */
+function withCrlf(blob: Buffer): Buffer {
+  if (blob.length > MAX_TEXT_BYTES || blob.includes(0) || blob.includes("\r\n")) return blob;
+  return Buffer.from(blob.toString("latin1").replaceAll("\n", "\r\n"), "latin1");
 }
