@@ -7,6 +7,7 @@ import { type Conflict, planFiles } from "./apply/plan-files.ts";
 import { manifestsAmong } from "./apply/reinstall.ts";
 import { checkNamedPaths, Selection } from "./apply/selection.ts";
 import { readStart } from "./begin.ts";
+import { shareApply } from "./chain/share.ts";
 import { emptyChangeSet, readChangeSet, type Skipped } from "./changes/change-set.ts";
 import { Contents } from "./changes/contents.ts";
 import { HostTree } from "./changes/host-tree.ts";
@@ -71,7 +72,8 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
 
       const left = notable(pending.changes).filter((change) => !choice.has(change));
       const bringsCommits = options.commits !== false && left.every((change) => change.ignored || change.protected);
-      const taken = takenVersions(ledger);
+      // Only a yes that was given for this run counts.
+      const taken = takenVersions({ ...ledger, related: [] });
       const stillHeld = new Set(held.map(({ path }) => path));
       const hasConsent = (path: string): boolean =>
         selection.consentsToProtected(path) || (taken.has(path) && !stillHeld.has(path));
@@ -81,6 +83,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
       const git = planCommits(bringsCommits ? pending.repositories : [], context);
 
       const applied = {
+        atMs: Date.now(),
         steps: files.steps,
         git: git.updates,
         taken: files.settled.map(({ path, after }) => ({ path, version: after })),
@@ -93,6 +96,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
         const next = { ...ledger, applies: [...ledger.applies, applied] };
         const { installObjects } = git;
         commit({ action: "apply", ...applied, ledger: next, data: contents, host, searchPath, installObjects });
+        shareApply(runFolder, ledger, applied);
       }
       const tookPackages = chosen.some(({ ignored }) => ignored) && !left.some(({ ignored }) => ignored);
       return {

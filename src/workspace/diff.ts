@@ -101,7 +101,10 @@ function keptListing(runFolder: string): KeptListing | undefined {
 
 function readPending(runFolder: string, { all }: DiffOptions): Pending {
   const ledger = readLedger(runFolder);
-  return pendingOf(readChangeSet(runFolder) ?? emptyChangeSet(), all ? { ...ledger, applies: [] } : ledger);
+  return pendingOf(
+    readChangeSet(runFolder) ?? emptyChangeSet(),
+    all ? { ...ledger, applies: [], related: [] } : ledger,
+  );
 }
 
 function* shownChanges(runFolder: string, options: DiffOptions): Generator<[Change, FilePatch[]]> {

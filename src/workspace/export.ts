@@ -77,7 +77,10 @@ async function exportProject(
     refused.add(path);
     if (!isGitPath(start, path)) intake.leaveOut(path, reason);
   };
-  let comparison: Comparison | undefined;
+  // Most commands change no file, and need none of this code.
+  const compare = async (): Promise<Comparison> =>
+    new (await import("./changes/comparison.ts")).Comparison(runFolder, start, previous, ledger, intake);
+  let comparison = previous.changes.some(({ inherited }) => inherited) ? await compare() : undefined;
   try {
     for await (const entry of intake.sound(entries, refuse)) {
       if (isGitPath(start, entry.path)) {
@@ -88,14 +91,7 @@ async function exportProject(
           intake.leaveOut(entry.path, "it is hidden, so it is never applied");
         await intake.carry(PROJECT_STAGE, entry);
       } else {
-        // Most commands change no file, and need none of this code.
-        comparison ??= new (await import("./changes/comparison.ts")).Comparison(
-          runFolder,
-          start,
-          previous,
-          ledger,
-          intake,
-        );
+        comparison ??= await compare();
         await comparison.add(entry);
       }
     }

@@ -23,6 +23,8 @@ const GIT_STAGE = "git";
 export interface RepositoryAtStart extends Repository {
   /** What a ref's value inside is compared with. A run that continues another takes over its `refs`. */
   refs: Refs;
+  /** By ref, the values that earlier runs of the chain gave it, oldest first. Null stands for a deletion. */
+  inherited?: Record<string, (string | null)[]>;
   commit?: string;
 }
 

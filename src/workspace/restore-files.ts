@@ -4,7 +4,15 @@ import { writeWhole } from "../core/files.ts";
 import type { StagedFiles, TreeEntry } from "../core/tree.ts";
 import { type MergeContext, resolve } from "./apply/merge.ts";
 import type { Start } from "./begin.ts";
-import { type Change, type Extent, emptyChangeSet, INDEX_FILE, type Version, versionId } from "./changes/change-set.ts";
+import {
+  type Change,
+  type Extent,
+  emptyChangeSet,
+  historyOf,
+  INDEX_FILE,
+  isSame,
+  type Version,
+} from "./changes/change-set.ts";
 import { Contents } from "./changes/contents.ts";
 import type { DataFile } from "./changes/data-file.ts";
 import { repositoryOf } from "./changes/git-base.ts";
@@ -38,15 +46,14 @@ export async function restoreFiles(
   try {
     for (const change of pending) {
       const { path } = change;
-      const versions = [...new Set([...(change.earlier ?? []), versionId(change.after)])];
-      const copied = {
-        ...change,
-        before: await copy(change.before),
-        after: await copy(change.after),
-        earlier: versions,
-      };
+      const inherited: Change["inherited"] = [];
+      for (const version of historyOf(change)) inherited.push((await copy(version ?? undefined)) ?? null);
+      const before = await copy(change.before);
+      const copied = { ...change, before, after: inherited.at(-1) ?? undefined, inherited };
       // Merging a file that is hidden by now would show the host's copy to the sandbox.
       const merged = isCovered(path, hidden) ? copied : await onHostsVersion(copied, host, context);
+      // A change that was taken back must not cover what the host has put there since.
+      if (isSame(before, copied.after) && !(merged && isSame(merged.before, before))) continue;
       if (!merged) unmerged.push(path);
       changes.push(merged ?? { ...copied, baseCommit: change.baseCommit ?? repositoryOf(earlier, path)?.commit });
     }
@@ -85,8 +92,8 @@ function unseenPaths(changes: Change[], host: HostTree): string[] {
 
 async function* changedEntries(changes: Change[], data: DataFile): AsyncGenerator<TreeEntry> {
   const cleared = new Set<string>();
-  for (const { path, after, mtimeMs = Date.now() } of changes) {
-    if (isCovered(parentOf(path), cleared)) continue;
+  for (const { path, before, after, mtimeMs = Date.now() } of changes) {
+    if ((!before && !after) || isCovered(parentOf(path), cleared)) continue;
     if (after?.kind !== "directory") cleared.add(path);
     if (after === undefined) yield { kind: "deleted", path };
     else if (after.kind === "symlink") yield { ...after, path };

@@ -3,20 +3,24 @@ import { isWithin } from "../core/files.ts";
 import { listed } from "../core/text.ts";
 import { HOME_TREE, type StagedFiles, type TreeEntry } from "../core/tree.ts";
 import { readStart, type Start, writeStart } from "./begin.ts";
+import { recordLineage, refHistories } from "./chain/lineage.ts";
 import {
   type Carried,
+  type Change,
   type ChangeSet,
   carriedFile,
   DATA_FILE,
   emptyChangeSet,
+  isSame,
   readChangeSet,
 } from "./changes/change-set.ts";
 import { DataFile } from "./changes/data-file.ts";
 import { hostPathOf, replacedGitFolder, watchedRepositories } from "./changes/git-folders.ts";
-import { readLedger } from "./changes/ledger.ts";
+import { type Ledger, readLedger, takenVersions } from "./changes/ledger.ts";
 import { movesBetween, type Pending, pendingOf } from "./changes/pending.ts";
 import { headCommit } from "./git/refs.ts";
 import { withRunLock } from "./lock.ts";
+import { byPath } from "./paths.ts";
 import { contentOf, restoreFiles } from "./restore-files.ts";
 import { changesPath } from "./stored.ts";
 
@@ -30,7 +34,8 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
   }
   return withRunLock(fromRunFolder, async () => {
     const set = readChangeSet(fromRunFolder) ?? emptyChangeSet();
-    const pending = pendingOf(set, readLedger(fromRunFolder));
+    const ledger = readLedger(fromRunFolder);
+    const pending = pendingOf(set, ledger);
     const isWritable = start.stages.every(({ writable }) => writable);
     if (!isWritable && pending.changes.length + pending.repositories.length > 0) {
       throw new CordonError("That run has unapplied changes, and a read-only project cannot hold them.", {
@@ -42,7 +47,10 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
     try {
       const carried = stillFitting(set, pending, earlier, start);
       writeStart(runFolder, start);
-      const unmerged = await restoreFiles(pending.changes, data, { runFolder, earlier, start }, files);
+      const changes = isWritable ? [...pending.changes, ...takenBack(set, ledger)].sort(byPath) : [];
+      if (changes.length > 0 || start.repositories.some(({ inherited }) => inherited))
+        recordLineage(fromRunFolder, runFolder);
+      const unmerged = await restoreFiles(changes, data, { runFolder, earlier, start }, files);
       for (const tree of [HOME_TREE, ...(isWritable ? start.stages.map(({ name }) => name) : [])]) {
         const entries = carried.filter((entry) => entry.tree === tree);
         if (entries.length > 0) await files.importTree(tree, carriedEntries(entries, carriedData));
@@ -54,6 +62,14 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
       carriedData.close();
     }
   });
+}
+
+/** The changes of still earlier runs that this one undid. They count again if the host applies those runs. */
+function takenBack(set: ChangeSet, ledger: Ledger): Change[] {
+  const taken = takenVersions(ledger);
+  return set.changes.filter(
+    ({ path, inherited, before, after }) => inherited && isSame(before, after) && !taken.has(path),
+  );
 }
 
 /**
@@ -75,7 +91,10 @@ function stillFitting(set: ChangeSet, pending: Pending, earlier: Start, start: S
     // The host's commits show through on a branch that the sandbox left alone, and an older index would revert them.
     const followsHost = !unapplied?.moves.some(({ name }) => name === "HEAD" || name === inside.HEAD);
     if (followsHost && headCommit(inside) !== now?.commit) staleIndexes.add(`${repository.gitDir}/index`);
-    if (unapplied && now) now.refs = unapplied.before;
+    if (unapplied && now) {
+      now.refs = unapplied.before;
+      now.inherited = refHistories(repository, set.repositories.find(isThis));
+    }
   }
   const innermostFirst = [...isRestored.keys()].sort((a, b) => b.length - a.length);
   return set.carried.filter((entry) => {

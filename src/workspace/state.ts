@@ -14,8 +14,9 @@ export function changeState(runFolder: string): ChangeState {
   const ledger = readLedger(runFolder);
   const { changes, repositories } = pendingOf(set, ledger);
   if (repositories.length > 0 || changes.some(({ ignored }) => !ignored)) return "staged";
-  if (ledger.applies.length > 0) return "applied";
-  return changes.length > 0 ? "staged" : "unchanged";
+  if (ledger.applies.length > 0 || ledger.related.some(({ isLater }) => isLater)) return "applied";
+  if (changes.length > 0) return "staged";
+  return ledger.related.length > 0 ? "applied" : "unchanged";
 }
 
 /** Keeps only the patch. After this `diff` still prints, but `apply`, `undo` and `--from` refuse the run. */

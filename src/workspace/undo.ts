@@ -4,6 +4,7 @@ import { currentRefs, reversed } from "./apply/git-update.ts";
 import { withProject } from "./apply/journal.ts";
 import { orderSteps } from "./apply/order.ts";
 import { readStart } from "./begin.ts";
+import { withdrawApply } from "./chain/share.ts";
 import { isSame, readChangeSet } from "./changes/change-set.ts";
 import { Contents } from "./changes/contents.ts";
 import { HostTree } from "./changes/host-tree.ts";
@@ -51,6 +52,8 @@ export async function undoApply(runFolder: string, options: UndoOptions = {}): P
       const git = applied.git.map(reversed);
       const effect = effectOf({ steps, git });
       await options.beforeEffect?.(effect);
+      // First, so that an interruption can only leave too much staged.
+      withdrawApply(runFolder, ledger.applies.length);
       commit({ action: "undo", steps, git, ledger, data: contents, host, searchPath });
       return { ...effect, earlierApplies: ledger.applies.length };
     } finally {

@@ -80,7 +80,10 @@ function commit(base: string, runFolder: string, transaction: Transaction): void
     data.flush();
     writeFileSync(`${base}.draft`, JSON.stringify(journal), { mode: 0o600, flush: true });
     renameSync(`${base}.draft`, `${base}.idle`);
-    writeFileSync(changesPath(runFolder, NEXT_LEDGER), JSON.stringify(ledger), { mode: 0o600, flush: true });
+    writeFileSync(changesPath(runFolder, NEXT_LEDGER), JSON.stringify({ version: FORMAT, applies: ledger.applies }), {
+      mode: 0o600,
+      flush: true,
+    });
     prepare(journal, data, host);
     renameSync(`${base}.idle`, `${base}.placing`);
     transaction.installObjects?.();

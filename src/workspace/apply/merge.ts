@@ -1,5 +1,5 @@
 import { mkdirSync, writeFileSync } from "node:fs";
-import { type Change, type FileVersion, isSame, type Version, versionId } from "../changes/change-set.ts";
+import { type Change, type FileVersion, isSame, type Version } from "../changes/change-set.ts";
 import type { Contents } from "../changes/contents.ts";
 import { HostGit } from "../git/host-git.ts";
 
@@ -20,11 +20,11 @@ export interface MergeContext {
 
 /** What a path should become, given what the host has there now. */
 export async function resolve(change: Change, onHost: Version | undefined, context: MergeContext): Promise<Resolution> {
-  const { before, after, baseless, earlier } = change;
+  const { before, after, baseless, inherited } = change;
   if (isSame(onHost, after)) return { outcome: "clean", version: onHost };
   // An earlier apply may have written `before` with a safer mode.
   const isAsBefore = isSame(onHost, before) || isSame(onHost, before && withSafeMode(before, undefined, undefined));
-  if ((!baseless && isAsBefore) || earlier?.includes(versionId(onHost))) {
+  if ((!baseless && isAsBefore) || inherited?.some((version) => isSame(version, onHost))) {
     return { outcome: "clean", version: after && withSafeMode(after, before, onHost) };
   }
   if (!onHost) return { outcome: "conflict", reason: "deleted on the host, changed inside" };

@@ -24,8 +24,8 @@ export interface Change {
   baseless?: true;
   /** Set if the file could not take in the host's edits when its run was continued: the commit that it dates from. */
   baseCommit?: string;
-  /** What earlier runs of the chain had here, by `versionId`. The host may have applied one of them since. */
-  earlier?: string[];
+  /** What earlier runs of the chain had here, oldest first. The host may have applied one of them since. */
+  inherited?: (Version | null)[];
 }
 
 export interface Skipped {
@@ -79,15 +79,20 @@ export function readChangeSet(runFolder: string): ChangeSet | undefined {
 }
 
 /** Equal for versions that count as the same. The mode of a folder does not count. */
-export function versionId(version: Version | undefined): string {
+export function versionId(version: Version | null | undefined): string {
   if (version?.kind === "file") return `file ${version.mode & 0o777} ${version.hash}`;
   return version?.kind === "symlink" ? `symlink ${version.target}` : (version?.kind ?? "nothing");
 }
 
-export function isSame(a: Version | undefined, b: Version | undefined): boolean {
+export function isSame(a: Version | null | undefined, b: Version | undefined): boolean {
   return versionId(a) === versionId(b);
 }
 
 export function isFolderChange({ before, after }: Change): boolean {
   return [before, after].every((version) => version === undefined || version.kind === "directory");
+}
+
+/** Each version that a path has had in its chain of runs, oldest first. */
+export function historyOf({ inherited = [], after }: Change): (Version | null)[] {
+  return inherited.length > 0 && isSame(inherited.at(-1), after) ? inherited : [...inherited, after ?? null];
 }

@@ -10,7 +10,7 @@ import type { Intake, SoundEntry } from "./intake.ts";
 import { type Ledger, takenVersions } from "./ledger.ts";
 import { MovedFolders } from "./moved-folders.ts";
 
-type Base = Pick<Change, "before" | "baseless" | "baseCommit" | "earlier">;
+type Base = Pick<Change, "before" | "baseless" | "baseCommit" | "inherited">;
 
 /** Turns what the sandbox wrote in the project into changes, each with the original that it started from. */
 export class Comparison {
@@ -59,8 +59,10 @@ export class Comparison {
     const written = new Set(this.changes.keys());
     for (const path of this.cleared) this.addDeletionsBelow(path, refused);
     // An applied deletion has left nothing on the host to find, and an undo needs its original again.
-    for (const { path } of this.previous.values()) {
-      if (!this.changes.has(path) && isCovered(path, this.cleared) && !isCovered(path, refused)) {
+    // Nor does the deletion of what an earlier run added leave a trace, though the host may yet apply that run.
+    for (const { path, inherited } of this.previous.values()) {
+      const isGone = isCovered(path, this.cleared) || (inherited && !isCovered(path, this.untouchable));
+      if (!this.changes.has(path) && isGone && !isCovered(path, refused)) {
         this.changes.set(path, { path });
       }
     }
@@ -108,8 +110,8 @@ export class Comparison {
   private async baseOf(path: string, after: Version | undefined): Promise<Base | undefined> {
     const previous = this.previous.get(path);
     if (previous) {
-      const { before, baseless, baseCommit, earlier } = previous;
-      return { before, baseless, baseCommit, earlier };
+      const { before, baseless, baseCommit, inherited } = previous;
+      return { before, baseless, baseCommit, inherited };
     }
     if (this.taken.has(path)) return { before: this.taken.get(path) };
     try {

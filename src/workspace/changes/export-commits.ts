@@ -23,7 +23,7 @@ export interface CommitExport {
 
 /** A repository's refs inside and a pack of what is new. Undefined if git inside cannot produce them. */
 export async function exportCommits(
-  { refs: atStart, commit: _, ...repository }: RepositoryAtStart,
+  { refs: atStart, commit: _, inherited: _inherited, ...repository }: RepositoryAtStart,
   { runFolder, start, ledger, files, pack }: CommitExport,
 ): Promise<RepositoryChange | undefined> {
   const git = new SandboxGit(files, repository);

@@ -27,12 +27,26 @@ export interface GitUpdate {
   index: Move[];
 }
 
-/** One apply: what it did to the host, and which of the sandbox's versions the host has taken in by it. */
-export interface Applied {
-  steps: Step[];
-  git: GitUpdate[];
+/** Which of a run's versions the host has taken in by one apply. */
+export interface Taking {
+  atMs?: number;
   taken: { path: string; version?: Version }[];
   takenRefs: { gitDir: string; name: string; value?: string }[];
+}
+
+/** An apply of another run in the same chain, as far as it carried this run's work. */
+export interface RelatedApply extends Taking {
+  run: string;
+  /** Its place among that run's applies. */
+  index: number;
+  /** Whether that run continues this one. */
+  isLater: boolean;
+}
+
+/** One apply of the run itself, with what it did to the host. */
+export interface Applied extends Taking {
+  steps: Step[];
+  git: GitUpdate[];
   /** Paths where the host had edits that the sandbox's version lacked. */
   hostAhead?: string[];
 }
@@ -40,20 +54,34 @@ export interface Applied {
 /** `changes/applied.json`: the applies that have not been undone, oldest first. */
 export interface Ledger extends Stored {
   applies: Applied[];
+  /** Stored apart, in `changes/related.json`, since other runs write it. */
+  related: RelatedApply[];
 }
 
 export const LEDGER_FILE = "applied.json";
+export const RELATED_FILE = "related.json";
 
 export function readLedger(runFolder: string): Ledger {
-  return readStored<Ledger>(changesPath(runFolder, LEDGER_FILE)) ?? { version: FORMAT, applies: [] };
+  const applies = readStored<Ledger>(changesPath(runFolder, LEDGER_FILE))?.applies ?? [];
+  return { version: FORMAT, applies, related: readRelated(runFolder) };
+}
+
+export function readRelated(runFolder: string): RelatedApply[] {
+  return readStored<Ledger>(changesPath(runFolder, RELATED_FILE))?.related ?? [];
+}
+
+function takings({ applies, related }: Ledger): Taking[] {
+  return [...applies, ...related].sort((a, b) => (a.atMs ?? 0) - (b.atMs ?? 0));
 }
 
 export function takenVersions(ledger: Ledger): Map<string, Version | undefined> {
-  return new Map(ledger.applies.flatMap(({ taken }) => taken.map(({ path, version }) => [path, version] as const)));
+  return new Map(takings(ledger).flatMap(({ taken }) => taken.map(({ path, version }) => [path, version] as const)));
 }
 
 export function takenRefs(ledger: Ledger, gitDir: string): Map<string, string | undefined> {
-  const taken = ledger.applies.flatMap((applied) => applied.takenRefs).filter((ref) => ref.gitDir === gitDir);
+  const taken = takings(ledger)
+    .flatMap((applied) => applied.takenRefs)
+    .filter((ref) => ref.gitDir === gitDir);
   return new Map(taken.map(({ name, value }) => [name, value]));
 }
 
