@@ -40,13 +40,14 @@ export function summaryLines({ info, plan, enforced }: RunParts, outcome: Outcom
   return lines.filter((line) => typeof line === "string");
 }
 
-function workIn({ added, modified, deleted, commits, branches }: ChangeSummary): string[] {
+function workIn({ added, modified, deleted, commits, branches, stashes }: ChangeSummary): string[] {
   const parts = [
     added > 0 && `${counted(added, "file")} added`,
     modified > 0 && `${counted(modified, "file")} changed`,
     deleted > 0 && `${counted(deleted, "file")} deleted`,
     commits > 0 && `${counted(commits, "commit")}${branches.length > 0 ? ` on ${listed(branches)}` : ""}`,
     commits === 0 && branches.length > 0 && `${counted(branches.length, "branch", "branches")} changed`,
+    stashes && `${counted(stashes, "set")} of edits stashed inside`,
   ];
   return parts.filter((part) => typeof part === "string");
 }

@@ -24,7 +24,7 @@ import { changesPath } from "./stored.ts";
 
 export type { ChangeSummary };
 
-const REF_FILES = /^(HEAD|packed-refs|refs|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
+const REF_FILES = /^(HEAD|packed-refs|refs|refs\/stash|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
 
 interface Export {
   runFolder: string;

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { listed } from "../../core/text.ts";
 import type { GitUpdate, Move } from "../changes/ledger.ts";
-import { type PendingRepository, withRefs } from "../changes/pending.ts";
+import { isNewStash, type PendingRepository, withRefs } from "../changes/pending.ts";
 import type { HostGit } from "../git/host-git.ts";
 import { BRANCHES, headCommit, type Refs, shortRefName } from "../git/refs.ts";
 import { currentIndex, currentRefs } from "./git-update.ts";
@@ -67,6 +67,9 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
   }
   const kept = refs.filter(({ name, to }) => to !== undefined || name !== head);
   if (kept.length < refs.length) context.note(`${shortRefName(head ?? "")} is checked out, so it was not deleted.`);
+  for (const { name } of kept.filter(isNewStash)) {
+    context.note(`A stash made inside is now a branch. To get its edits back: git stash apply ${shortRefName(name)}`);
+  }
 
   const result = withRefs(host, [...kept.map(({ name, to }) => [name, to] as const), ["HEAD", head]]);
   const index = planIndex(git, headCommit(host), headCommit(result), objectFormat ? new Map() : undefined, context);

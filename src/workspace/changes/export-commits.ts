@@ -1,7 +1,16 @@
 import type { StagedFiles } from "../../core/tree.ts";
 import type { Start } from "../begin.ts";
 import { HostGit } from "../git/host-git.ts";
-import { BRANCHES, isCarriedRef, LIST_REFS, OBJECT_ID, parseRefs, type Refs, readRefs } from "../git/refs.ts";
+import {
+  BRANCHES,
+  isCarriedRef,
+  LIST_REFS,
+  OBJECT_ID,
+  parseRefs,
+  type Refs,
+  readRefs,
+  STASH_BRANCHES,
+} from "../git/refs.ts";
 import type { RepositoryAtStart } from "../plan.ts";
 import { changesPath } from "../stored.ts";
 import type { RepositoryChange } from "./change-set.ts";
@@ -11,6 +20,7 @@ import { movesBetween, withRefs } from "./pending.ts";
 import { SandboxGit } from "./sandbox-git.ts";
 
 const MAX_PACK_BYTES = 4 * 2 ** 30;
+const MAX_STASHES = 100;
 
 export interface CommitExport {
   runFolder: string;
@@ -29,6 +39,9 @@ export async function exportCommits(
   const git = new SandboxGit(files, repository);
   const after = await refsInside(git);
   if (!after) return undefined;
+  const hostGit = new HostGit(start.searchPath, repository);
+  const stashes = await newStashes(git, hostGit);
+  for (const id of stashes) after[`${STASH_BRANCHES}${id.slice(0, 12)}`] = id;
 
   // The host's own commits show through to the inside, and are not the sandbox's work.
   const onHost = await readRefs(repository, start.searchPath);
@@ -42,10 +55,11 @@ export async function exportCommits(
   const tips = objectIds(moves.map(({ to }) => to));
   if (tips.length === 0) return { repository, before, after, commits: 0 };
 
-  const remotes = new HostGit(start.searchPath, repository).attempt(["rev-parse", "--remotes"])?.split("\n") ?? [];
+  const remotes = hostGit.attempt(["rev-parse", "--remotes"])?.split("\n") ?? [];
   const known = await excluding(git, [...Object.values(before), ...remotes]);
   const applied = await excluding(git, [...taken.values()]);
-  const count = await git.text(["rev-list", "--count", "--stdin"], [...tips, ...known, ...applied]);
+  const counted = tips.filter((tip) => !stashes.includes(tip));
+  const count = await git.text(["rev-list", "--count", "--stdin"], [...counted, ...known, ...applied]);
   const data = new DataFile(changesPath(runFolder, pack));
   try {
     data.truncate(0);
@@ -63,6 +77,14 @@ async function refsInside(git: SandboxGit): Promise<Refs | undefined> {
   const head = branch ?? (await git.text(["rev-parse", "--verify", "HEAD"])) ?? "";
   const isSound = OBJECT_ID.test(head) || (head.startsWith(BRANCHES) && isCarriedRef(head));
   return listing !== undefined && isSound ? { ...parseRefs(listing), HEAD: head } : undefined;
+}
+
+/** A stash can hold the only copy of edits that the person had not committed. */
+async function newStashes(git: SandboxGit, hostGit: HostGit): Promise<string[]> {
+  const list = ["rev-list", "--walk-reflogs", "refs/stash", "--"];
+  const inside = objectIds((await git.text(list))?.split("\n") ?? []);
+  const onHost = new Set(inside.length > 0 ? hostGit.attempt(list)?.split("\n") : []);
+  return inside.filter((id) => !onHost.has(id)).slice(0, MAX_STASHES);
 }
 
 function objectIds(values: (string | undefined)[]): string[] {

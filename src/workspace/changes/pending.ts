@@ -1,4 +1,4 @@
-import { BRANCHES, type Refs, shortRefName } from "../git/refs.ts";
+import { BRANCHES, type Refs, STASH_BRANCHES, shortRefName } from "../git/refs.ts";
 import { parentOf } from "../paths.ts";
 import {
   type Change,
@@ -30,6 +30,8 @@ export interface ChangeSummary {
   commits: number;
   /** Branches that were made, moved or deleted. */
   branches: string[];
+  /** Stashes that were made inside. */
+  stashes?: number;
   protected: string[];
   skipped: Skipped[];
 }
@@ -66,6 +68,10 @@ export function movesBetween(before: Refs, after: Refs): Move[] {
     .map((name) => ({ name, from: before[name], to: after[name] }));
 }
 
+export function isNewStash({ name, to }: Move): boolean {
+  return name.startsWith(STASH_BRANCHES) && to !== undefined;
+}
+
 export function statusOf({ before, after }: Change): Status {
   if (before === undefined) return "added";
   return after === undefined ? "deleted" : "modified";
@@ -88,7 +94,8 @@ export function summarise({ changes, repositories, skipped }: Pending): ChangeSu
     deleted: count("deleted"),
     ignored: all.length - shown.length,
     commits: repositories.reduce((sum, { commits }) => sum + commits, 0),
-    branches: names.filter((name) => name.startsWith(BRANCHES)).map(shortRefName),
+    branches: names.filter((name) => name.startsWith(BRANCHES) && !name.startsWith(STASH_BRANCHES)).map(shortRefName),
+    stashes: repositories.flatMap(({ moves }) => moves).filter(isNewStash).length,
     protected: shown.filter((change) => change.protected).map(({ path }) => path),
     skipped,
   };

@@ -8,6 +8,8 @@ export type Refs = Record<string, string>;
 
 export const OBJECT_ID = /^([0-9a-f]{40}|[0-9a-f]{64})$/;
 export const BRANCHES = "refs/heads/";
+/** A stash that was made inside arrives as a branch below this. */
+export const STASH_BRANCHES = `${BRANCHES}cordon/stash/`;
 export const LIST_REFS = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"];
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: git forbids them in a ref's name
