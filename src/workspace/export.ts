@@ -13,7 +13,13 @@ import {
 } from "./changes/change-set.ts";
 import type { Comparison } from "./changes/comparison.ts";
 import { DataFile } from "./changes/data-file.ts";
-import { isGitPath, replacedGitFolder, watchedRepositories, wroteInGitFolder } from "./changes/git-folders.ts";
+import {
+  isGitPath,
+  replacedGitFolder,
+  stoppedInRebase,
+  watchedRepositories,
+  wroteInGitFolder,
+} from "./changes/git-folders.ts";
 import { Intake, type SoundEntry } from "./changes/intake.ts";
 import { type Ledger, readLedger } from "./changes/ledger.ts";
 import { type ChangeSummary, pendingOf, summarise } from "./changes/pending.ts";
@@ -25,6 +31,8 @@ import { changesPath } from "./stored.ts";
 export type { ChangeSummary };
 
 const REF_FILES = /^(HEAD|packed-refs|refs|refs\/stash|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
+const UNFINISHED_REBASE =
+  "a rebase is unfinished inside, so HEAD stays and the files are half rebased; finish it with cordon run --continue";
 
 interface Export {
   runFolder: string;
@@ -128,7 +136,10 @@ async function exportRepositories(job: Export, generation: number): Promise<Repo
       intake.leaveOut(path, "the repository was removed or replaced inside, so the host's stays as it is");
     } else if (wroteInGitFolder(start, intake.carried, repository, REF_FILES)) {
       const { exportCommits } = await import("./changes/export-commits.ts");
-      const change = await exportCommits(repository, { ...job, pack: `export-${generation}.${changes.length}.pack` });
+      const isRebasing = stoppedInRebase(start, intake.carried, repository);
+      if (isRebasing) intake.leaveOut(path, UNFINISHED_REBASE);
+      const pack = `export-${generation}.${changes.length}.pack`;
+      const change = await exportCommits(repository, { ...job, pack, isRebasing });
       if (change) changes.push(change);
       else intake.leaveOut(path, "git inside cannot read this repository, so its commits are left out");
     }

@@ -4,10 +4,12 @@ import type { GitUpdate, Move } from "../changes/ledger.ts";
 import { isNewStash, type PendingRepository, withRefs } from "../changes/pending.ts";
 import type { HostGit } from "../git/host-git.ts";
 import { BRANCHES, headCommit, type Refs, shortRefName } from "../git/refs.ts";
+import { namesIn, readRegularFile } from "../paths.ts";
 import { currentIndex, currentRefs } from "./git-update.ts";
 import type { Quarantine } from "./quarantine.ts";
 
-const OPERATIONS_UNDER_WAY = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+const REBASES = ["rebase-merge", "rebase-apply"];
+const OPERATIONS_UNDER_WAY = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", ...REBASES];
 
 export interface RefContext {
   runId: string;
@@ -26,7 +28,8 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
   const { repository, before, after } = pending;
   const host = objectFormat ? {} : currentRefs(git);
   const isBusy = OPERATIONS_UNDER_WAY.some((name) => existsSync(`${repository.gitDir}/${name}`));
-  const pinned = new Set(branchesCheckedOut(git).filter((name) => isBusy || name !== host.HEAD));
+  const checkedOut = branchesCheckedOut(git).filter((name) => isBusy || name !== host.HEAD);
+  const pinned = new Set([...checkedOut, ...branchesBeingRebased(repository.commonDir)]);
   const isAncestor = (older?: string, newer?: string): boolean =>
     !!older && !!newer && git.attempt(["merge-base", "--is-ancestor", older, newer]) !== undefined;
 
@@ -79,6 +82,14 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
 function branchesCheckedOut(git: HostGit): string[] {
   const lines = git.text(["worktree", "list", "--porcelain"]).split("\n");
   return lines.filter((line) => line.startsWith("branch ")).map((line) => line.slice("branch ".length));
+}
+
+/** A work tree in a rebase is detached, so git lists no branch for it. */
+function branchesBeingRebased(commonDir: string): string[] {
+  const gitDirs = [commonDir, ...namesIn(`${commonDir}/worktrees`).map((name) => `${commonDir}/worktrees/${name}`)];
+  return gitDirs.flatMap((gitDir) =>
+    REBASES.flatMap((name) => readRegularFile(`${gitDir}/${name}/head-name`)?.trim() ?? []),
+  );
 }
 
 function asideMove({ name, from, to }: Move, host: Refs, runId: string): Move {

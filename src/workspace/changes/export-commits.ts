@@ -29,12 +29,13 @@ export interface CommitExport {
   files: StagedFiles;
   /** The name to store the pack under. */
   pack: string;
+  isRebasing: boolean;
 }
 
 /** A repository's refs inside and a pack of what is new. Undefined if git inside cannot produce them. */
 export async function exportCommits(
   { refs: atStart, commit: _, inherited: _inherited, ...repository }: RepositoryAtStart,
-  { runFolder, start, ledger, files, pack }: CommitExport,
+  { runFolder, start, ledger, files, pack, isRebasing }: CommitExport,
 ): Promise<RepositoryChange | undefined> {
   const git = new SandboxGit(files, repository);
   const after = await refsInside(git);
@@ -46,6 +47,9 @@ export async function exportCommits(
   // The host's own commits show through to the inside, and are not the sandbox's work.
   const onHost = await readRefs(repository, start.searchPath);
   const taken = takenRefs(ledger, repository.gitDir);
+  // The rebase's own state stays behind, so its detached HEAD would strand the host.
+  const lastHead = taken.get("HEAD") ?? atStart.HEAD;
+  if (isRebasing && lastHead && OBJECT_ID.test(after.HEAD ?? "")) after.HEAD = lastHead;
   const hostsOwn = movesBetween(atStart, after).filter(({ name, to }) => onHost[name] === to && !taken.has(name));
   const before = withRefs(
     atStart,

@@ -36,3 +36,11 @@ export function replacedGitFolder(start: Start, carried: Carried[], repository: 
   const existed = start.repositories.some(({ gitDir }) => gitDir === repository.gitDir);
   return existed && wroteInGitFolder(start, carried, repository, /^$/);
 }
+
+/** Whether the sandbox left a rebase half done. */
+export function stoppedInRebase(start: Start, carried: Carried[], { gitDir }: Repository): boolean {
+  const folders = ["rebase-merge", "rebase-apply"].map((name) => `${gitDir}/${name}`);
+  return carried.some(
+    (entry) => entry.kind === "file" && folders.some((folder) => isWithin(hostPathOf(start, entry) ?? "", folder)),
+  );
+}
