@@ -32,7 +32,7 @@ export function quarantine(
     ? new HostGit(searchPath, undefined, { GIT_DIR: scratch })
     : new HostGit(searchPath, repository, { GIT_OBJECT_DIRECTORY: objects });
   if (isNew) git.bytes(["init", "-q", "--bare", `--object-format=${objectFormat}`]);
-  else writeFileSync(`${objects}/info/alternates`, `${repository.commonDir}/objects\n`);
+  else writeFileSync(`${objects}/info/alternates`, `${quotedForGit(`${repository.commonDir}/objects`)}\n`);
   try {
     if (pack) indexPack(git, pack);
     const input = tips.map((tip) => `${tip}\n`).join("");
@@ -57,6 +57,10 @@ export function touchedPaths({ git, commits }: Quarantine): Map<string, boolean>
     touched.set(path, touched.get(path) === true || /\b120000 /.test(fields[at] ?? ""));
   }
   return touched;
+}
+
+function quotedForGit(path: string): string {
+  return `"${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
 }
 
 function indexPack(git: HostGit, pack: string): void {
