@@ -48,13 +48,14 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
       const carried = stillFitting(set, pending, earlier, start);
       writeStart(runFolder, start);
       const changes = isWritable ? [...pending.changes, ...takenBack(set, ledger)].sort(byPath) : [];
-      if (changes.length > 0 || start.repositories.some(({ inherited }) => inherited))
-        recordLineage(fromRunFolder, runFolder);
       const unmerged = await restoreFiles(changes, data, { runFolder, earlier, start }, files);
       for (const tree of [HOME_TREE, ...(isWritable ? start.stages.map(({ name }) => name) : [])]) {
         const entries = carried.filter((entry) => entry.tree === tree);
         if (entries.length > 0) await files.importTree(tree, carriedEntries(entries, carriedData));
       }
+      // Last, so that a run killed before it has all the work never counts for the earlier ones.
+      if (changes.length > 0 || start.repositories.some(({ inherited }) => inherited))
+        recordLineage(fromRunFolder, runFolder);
       if (unmerged.length === 0) return [];
       return [`Your own edits could not be merged in, so this run does not see them in: ${listed(unmerged, 10)}`];
     } finally {

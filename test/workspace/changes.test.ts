@@ -6,6 +6,7 @@ import type { StagedFiles, TreeEntry } from "../../src/core/tree.ts";
 import { applyChanges } from "../../src/workspace/apply.ts";
 import { diffText } from "../../src/workspace/diff/lines.ts";
 import { exportChanges } from "../../src/workspace/export.ts";
+import { restoreChanges } from "../../src/workspace/restore.ts";
 import { changeState, dropStagedFiles } from "../../src/workspace/state.ts";
 import { undoApply } from "../../src/workspace/undo.ts";
 import { each } from "./stand-in.ts";
@@ -198,6 +199,20 @@ describe("a run that continues another", () => {
     await first.apply();
     await second.apply();
     expect(world.sh("cat a; git status -s; git log --format=%s")).toBe("3\nthird\nsecond\nfirst");
+  });
+
+  test("deletes nothing and leaves the earlier run staged, if it was cut off before it had the files", async () => {
+    const world = new World({ a: "1\n" });
+    const first = await world.start();
+    first.write({ a: "2\n", added: "x" });
+    await first.export();
+    const second = await world.start();
+    second.files.importTree = () => Promise.reject(new Error("cut off"));
+    await expect(restoreChanges(first.folder, second.folder, second.files)).rejects.toThrow("cut off");
+    second.write({ other: "x" });
+    await second.apply();
+    expect(world.read("a")).toBe("1\n");
+    expect(await first.export()).toMatchObject({ added: 1, modified: 1 });
   });
 
   test("keeps what the person did between the two runs", async () => {

@@ -60,8 +60,8 @@ export class Comparison {
     for (const path of this.cleared) this.addDeletionsBelow(path, refused);
     // An applied deletion has left nothing on the host to find, and an undo needs its original again.
     // Nor does the deletion of what an earlier run added leave a trace, though the host may yet apply that run.
-    for (const { path, inherited } of this.previous.values()) {
-      const isGone = isCovered(path, this.cleared) || (inherited && !isCovered(path, this.untouchable));
+    for (const { path, before, inherited } of this.previous.values()) {
+      const isGone = isCovered(path, this.cleared) || (inherited && !before && !isCovered(path, this.untouchable));
       if (!this.changes.has(path) && isGone && !isCovered(path, refused)) {
         this.changes.set(path, { path });
       }
