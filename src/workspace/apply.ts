@@ -7,6 +7,7 @@ import { type Conflict, planFiles } from "./apply/plan-files.ts";
 import { manifestsAmong } from "./apply/reinstall.ts";
 import { checkNamedPaths, Selection } from "./apply/selection.ts";
 import { readStart } from "./begin.ts";
+import { shareApply } from "./chain/share.ts";
 import { emptyChangeSet, readChangeSet, type Skipped } from "./changes/change-set.ts";
 import { Contents } from "./changes/contents.ts";
 import { HostTree } from "./changes/host-tree.ts";
@@ -71,18 +72,23 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
 
       const left = notable(pending.changes).filter((change) => !choice.has(change));
       const bringsCommits = options.commits !== false && left.every((change) => change.ignored || change.protected);
-      const taken = takenVersions(ledger);
+      // Only a yes that was given for this run counts.
+      const taken = takenVersions({ ...ledger, related: [] });
       const stillHeld = new Set(held.map(({ path }) => path));
       const hasConsent = (path: string): boolean =>
         selection.consentsToProtected(path) || (taken.has(path) && !stillHeld.has(path));
-      const context = { runFolder, scratch, start, ledger, host, protection, hasConsent };
+      const ahead = new Set([...ledger.applies, files].flatMap(({ hostAhead = [] }) => hostAhead));
+      const outdated = set.changes.filter(({ path }) => ahead.has(path));
+      const context = { runFolder, scratch, start, ledger, host, protection, hasConsent, outdated };
       const git = planCommits(bringsCommits ? pending.repositories : [], context);
 
       const applied = {
+        atMs: Date.now(),
         steps: files.steps,
         git: git.updates,
         taken: files.settled.map(({ path, after }) => ({ path, version: after })),
         takenRefs: git.takenRefs,
+        hostAhead: files.hostAhead,
       };
       const effect = effectOf(applied);
       if (applied.taken.length + applied.takenRefs.length > 0) {
@@ -90,6 +96,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
         const next = { ...ledger, applies: [...ledger.applies, applied] };
         const { installObjects } = git;
         commit({ action: "apply", ...applied, ledger: next, data: contents, host, searchPath, installObjects });
+        shareApply(runFolder, ledger, applied);
       }
       const tookPackages = chosen.some(({ ignored }) => ignored) && !left.some(({ ignored }) => ignored);
       return {

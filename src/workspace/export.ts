@@ -13,7 +13,13 @@ import {
 } from "./changes/change-set.ts";
 import type { Comparison } from "./changes/comparison.ts";
 import { DataFile } from "./changes/data-file.ts";
-import { isGitPath, replacedGitFolder, watchedRepositories, wroteInGitFolder } from "./changes/git-folders.ts";
+import {
+  isGitPath,
+  replacedGitFolder,
+  stoppedInRebase,
+  watchedRepositories,
+  wroteInGitFolder,
+} from "./changes/git-folders.ts";
 import { Intake, type SoundEntry } from "./changes/intake.ts";
 import { type Ledger, readLedger } from "./changes/ledger.ts";
 import { type ChangeSummary, pendingOf, summarise } from "./changes/pending.ts";
@@ -24,7 +30,9 @@ import { changesPath } from "./stored.ts";
 
 export type { ChangeSummary };
 
-const REF_FILES = /^(HEAD|packed-refs|refs|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
+const REF_FILES = /^(HEAD|packed-refs|refs|refs\/stash|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
+const UNFINISHED_REBASE =
+  "a rebase is unfinished inside, so HEAD stays and the files are half rebased; finish it with cordon run --continue";
 
 interface Export {
   runFolder: string;
@@ -77,7 +85,10 @@ async function exportProject(
     refused.add(path);
     if (!isGitPath(start, path)) intake.leaveOut(path, reason);
   };
-  let comparison: Comparison | undefined;
+  // Most commands change no file, and need none of this code.
+  const compare = async (): Promise<Comparison> =>
+    new (await import("./changes/comparison.ts")).Comparison(runFolder, start, previous, ledger, intake);
+  let comparison = previous.changes.some(({ inherited }) => inherited) ? await compare() : undefined;
   try {
     for await (const entry of intake.sound(entries, refuse)) {
       if (isGitPath(start, entry.path)) {
@@ -88,14 +99,7 @@ async function exportProject(
           intake.leaveOut(entry.path, "it is hidden, so it is never applied");
         await intake.carry(PROJECT_STAGE, entry);
       } else {
-        // Most commands change no file, and need none of this code.
-        comparison ??= new (await import("./changes/comparison.ts")).Comparison(
-          runFolder,
-          start,
-          previous,
-          ledger,
-          intake,
-        );
+        comparison ??= await compare();
         await comparison.add(entry);
       }
     }
@@ -132,7 +136,10 @@ async function exportRepositories(job: Export, generation: number): Promise<Repo
       intake.leaveOut(path, "the repository was removed or replaced inside, so the host's stays as it is");
     } else if (wroteInGitFolder(start, intake.carried, repository, REF_FILES)) {
       const { exportCommits } = await import("./changes/export-commits.ts");
-      const change = await exportCommits(repository, { ...job, pack: `export-${generation}.${changes.length}.pack` });
+      const isRebasing = stoppedInRebase(start, intake.carried, repository);
+      if (isRebasing) intake.leaveOut(path, UNFINISHED_REBASE);
+      const pack = `export-${generation}.${changes.length}.pack`;
+      const change = await exportCommits(repository, { ...job, pack, isRebasing });
       if (change) changes.push(change);
       else intake.leaveOut(path, "git inside cannot read this repository, so its commits are left out");
     }

@@ -1,12 +1,15 @@
 import { existsSync } from "node:fs";
+import { listed } from "../../core/text.ts";
 import type { GitUpdate, Move } from "../changes/ledger.ts";
-import { type PendingRepository, withRefs } from "../changes/pending.ts";
+import { isNewStash, type PendingRepository, withRefs } from "../changes/pending.ts";
 import type { HostGit } from "../git/host-git.ts";
 import { BRANCHES, headCommit, type Refs, shortRefName } from "../git/refs.ts";
+import { namesIn, readRegularFile } from "../paths.ts";
 import { currentIndex, currentRefs } from "./git-update.ts";
 import type { Quarantine } from "./quarantine.ts";
 
-const OPERATIONS_UNDER_WAY = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+const REBASES = ["rebase-merge", "rebase-apply"];
+const OPERATIONS_UNDER_WAY = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", ...REBASES];
 
 export interface RefContext {
   runId: string;
@@ -14,6 +17,8 @@ export interface RefContext {
   knownHeads: (string | undefined)[];
   /** Whether the host's file at this path of the work tree holds this blob; or is absent, if none is given. */
   workTreeHolds(path: string, blobId: string | undefined): boolean;
+  /** The files in which `tip` takes back what the host has committed. */
+  reverted(hostCommit: string | undefined, tip: string | undefined): string[];
   note(text: string): void;
 }
 
@@ -23,7 +28,8 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
   const { repository, before, after } = pending;
   const host = objectFormat ? {} : currentRefs(git);
   const isBusy = OPERATIONS_UNDER_WAY.some((name) => existsSync(`${repository.gitDir}/${name}`));
-  const pinned = new Set(branchesCheckedOut(git).filter((name) => isBusy || name !== host.HEAD));
+  const checkedOut = branchesCheckedOut(git).filter((name) => isBusy || name !== host.HEAD);
+  const pinned = new Set([...checkedOut, ...branchesBeingRebased(repository.commonDir)]);
   const isAncestor = (older?: string, newer?: string): boolean =>
     !!older && !!newer && git.attempt(["merge-base", "--is-ancestor", older, newer]) !== undefined;
 
@@ -36,11 +42,17 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
     const outcome = aside ? `the sandbox's is at ${shortRefName(aside.name)}` : "it was not deleted";
     context.note(`${shortRefName(move.name)} ${why}, so ${outcome}.`);
   };
+  const whyReverting = (tip: string | undefined): string | undefined => {
+    const paths = context.reverted(headCommit(host), tip);
+    return paths.length > 0 ? `would take back what you committed to ${listed(paths)}` : undefined;
+  };
   for (const move of pending.moves.filter(({ name, to }) => name !== "HEAD" && host[name] !== to)) {
     const { name, from, to } = move;
     const now = host[name];
     const onlyAdds = name.startsWith(BRANCHES) && now !== from && isAncestor(now, to);
+    const reverting = name.startsWith(BRANCHES) ? whyReverting(to) : undefined;
     if (pinned.has(name)) divert(move, "is in use by another work tree, a merge or a rebase");
+    else if (reverting) divert(move, reverting);
     else if (now === from || onlyAdds) refs.push({ name, from: now, to });
     else divert(move, "has moved on the host");
   }
@@ -50,12 +62,17 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
     const commit = headCommit(host);
     const isInStep = context.knownHeads.includes(commit) || isAncestor(commit, headCommit(after));
     const isFree = !isBusy && !pinned.has(after.HEAD) && !diverted.has(after.HEAD);
-    if (host.HEAD === before.HEAD && isInStep && isFree) head = after.HEAD;
+    const reverting = after.HEAD.startsWith(BRANCHES) ? undefined : whyReverting(after.HEAD);
+    if (reverting) divert({ name: "HEAD", to: after.HEAD }, reverting);
+    else if (host.HEAD === before.HEAD && isInStep && isFree) head = after.HEAD;
     else if (after.HEAD.startsWith(BRANCHES)) context.note(`The host was not switched to ${shortRefName(after.HEAD)}.`);
     else divert({ name: "HEAD", to: after.HEAD }, "has moved on the host");
   }
   const kept = refs.filter(({ name, to }) => to !== undefined || name !== head);
   if (kept.length < refs.length) context.note(`${shortRefName(head ?? "")} is checked out, so it was not deleted.`);
+  for (const { name } of kept.filter(isNewStash)) {
+    context.note(`A stash made inside is now a branch. To get its edits back: git stash apply ${shortRefName(name)}`);
+  }
 
   const result = withRefs(host, [...kept.map(({ name, to }) => [name, to] as const), ["HEAD", head]]);
   const index = planIndex(git, headCommit(host), headCommit(result), objectFormat ? new Map() : undefined, context);
@@ -65,6 +82,14 @@ export function planRefs(pending: PendingRepository, held: Quarantine, context: 
 function branchesCheckedOut(git: HostGit): string[] {
   const lines = git.text(["worktree", "list", "--porcelain"]).split("\n");
   return lines.filter((line) => line.startsWith("branch ")).map((line) => line.slice("branch ".length));
+}
+
+/** A work tree in a rebase is detached, so git lists no branch for it. */
+function branchesBeingRebased(commonDir: string): string[] {
+  const gitDirs = [commonDir, ...namesIn(`${commonDir}/worktrees`).map((name) => `${commonDir}/worktrees/${name}`)];
+  return gitDirs.flatMap((gitDir) =>
+    REBASES.flatMap((name) => readRegularFile(`${gitDir}/${name}/head-name`)?.trim() ?? []),
+  );
 }
 
 function asideMove({ name, from, to }: Move, host: Refs, runId: string): Move {

@@ -8,8 +8,9 @@ import { isGitPath } from "./git-folders.ts";
 import { HostTree } from "./host-tree.ts";
 import type { Intake, SoundEntry } from "./intake.ts";
 import { type Ledger, takenVersions } from "./ledger.ts";
+import { MovedFolders } from "./moved-folders.ts";
 
-type Base = Pick<Change, "before" | "baseless" | "earlier">;
+type Base = Pick<Change, "before" | "baseless" | "baseCommit" | "inherited">;
 
 /** Turns what the sandbox wrote in the project into changes, each with the original that it started from. */
 export class Comparison {
@@ -18,6 +19,7 @@ export class Comparison {
   private readonly start: Start;
   private readonly intake: Intake;
   private readonly gitBase: GitBase;
+  private readonly movedFolders: MovedFolders;
   private readonly previous: Map<string, Change>;
   private readonly taken: Map<string, Version | undefined>;
   private readonly untouchable: Set<string>;
@@ -31,6 +33,7 @@ export class Comparison {
     this.contents = new Contents(runFolder, previous.changes);
     this.host = new HostTree(start.root);
     this.gitBase = new GitBase(start, this.contents);
+    this.movedFolders = new MovedFolders(runFolder, start, this.host);
     this.previous = new Map(previous.changes.map((change) => [change.path, change]));
     this.taken = takenVersions(ledger);
     this.untouchable = new Set([...start.hidden, ...previous.unseen]);
@@ -56,8 +59,10 @@ export class Comparison {
     const written = new Set(this.changes.keys());
     for (const path of this.cleared) this.addDeletionsBelow(path, refused);
     // An applied deletion has left nothing on the host to find, and an undo needs its original again.
-    for (const { path } of this.previous.values()) {
-      if (!this.changes.has(path) && isCovered(path, this.cleared) && !isCovered(path, refused)) {
+    // Nor does the deletion of what an earlier run added leave a trace, though the host may yet apply that run.
+    for (const { path, before, inherited } of this.previous.values()) {
+      const isGone = isCovered(path, this.cleared) || (inherited && !before && !isCovered(path, this.untouchable));
+      if (!this.changes.has(path) && isGone && !isCovered(path, refused)) {
         this.changes.set(path, { path });
       }
     }
@@ -104,7 +109,10 @@ export class Comparison {
   /** Undefined for a path that cannot be changed. */
   private async baseOf(path: string, after: Version | undefined): Promise<Base | undefined> {
     const previous = this.previous.get(path);
-    if (previous) return { before: previous.before, baseless: previous.baseless, earlier: previous.earlier };
+    if (previous) {
+      const { before, baseless, baseCommit, inherited } = previous;
+      return { before, baseless, baseCommit, inherited };
+    }
     if (this.taken.has(path)) return { before: this.taken.get(path) };
     try {
       if (!this.host.isSpecial(path)) return await this.findBase(path, after);
@@ -121,8 +129,7 @@ export class Comparison {
     if (onHost?.kind === "directory" || isSame(onHost, after) || !this.changedDuringRun(path))
       return { before: onHost };
     if (!onHost && after?.kind === "directory") return {};
-    const mode = [onHost, after].find((version) => version?.kind === "file")?.mode ?? 0o644;
-    const committed = await this.gitBase.versionOf(path, mode);
+    const committed = await this.gitBase.versionOf(path, [onHost, after]);
     // With nothing on the host, the committed file inside is more likely restored than left over.
     if (!onHost) return isSame(committed, after) ? {} : { before: committed };
     return committed ? { before: committed } : { before: onHost, baseless: true };
@@ -133,6 +140,6 @@ export class Comparison {
     if (isCovered(path, this.untouchable)) return true;
     const stats = this.host.stat(path);
     if (!stats) return path !== "" && this.changedDuringRun(parentOf(path));
-    return Math.floor(stats.ctimeMs) > this.start.startedAtMs;
+    return Math.floor(stats.ctimeMs) > this.start.startedAtMs || this.movedFolders.hold(path);
   }
 }
