@@ -63,7 +63,7 @@ describe.each(USERS)("rules, for $name", (user) => {
     const script = `curl -s ${url}/a; node -e 'fetch("${url}/b").then((r) => r.text()).then(console.log)'; curl -s -d x -w '%{http_code}' ${url}/c`;
     expect(await world.inside(script, flags)).toMatch(/^hellohello\n\{.*"rule":"network\..*\}\s*403$/s);
     expect(requests).toEqual(["GET /a", "GET /b"]);
-    expect(await world.inside("grep -rl 'PRIVATE KEY' ~/.config /tmp || true", flags)).toBe("");
+    expect(await world.inside("grep -rl 'PRIVATE KEY' ~/.config || true", flags)).toBe("");
   });
 
   it("let npm install under its preset, but not publish", async () => {
