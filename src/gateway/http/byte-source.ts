@@ -3,6 +3,14 @@ import { errorCode } from "../../core/errors.ts";
 import { ignore } from "../streams.ts";
 
 const READ_AHEAD = 256 * 1024;
+const SMALL_PIECE = 8192;
+
+/** Joins small pieces, since each costs an object and keeps alive the whole read that it was cut from. */
+export function enqueue(queue: Buffer[], piece: Buffer): void {
+  const last = queue.at(-1);
+  if (!last || last.length >= SMALL_PIECE || piece.length >= SMALL_PIECE) queue.push(piece);
+  else queue[queue.length - 1] = Buffer.concat([last, piece]);
+}
 
 /** Reads a stream on demand, and a little ahead, so that its end is noticed while nobody reads. */
 export class ByteSource {
@@ -77,7 +85,7 @@ export class ByteSource {
 
   private readonly onData = (chunk: Buffer): void => {
     if (this.isDiscarding) return;
-    this.queue.push(chunk);
+    enqueue(this.queue, chunk);
     this.size += chunk.length;
     if (this.size >= READ_AHEAD) this.stream.pause();
     this.wake();

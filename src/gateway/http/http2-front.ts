@@ -5,6 +5,7 @@ import { ignore, whenClosed } from "../streams.ts";
 import type { FrontOptions } from "./http1-front.ts";
 import { MAX_HEAD_SIZE } from "./http1-stream.ts";
 import { MAX_HEADERS } from "./http1-syntax.ts";
+import { DroppedStreams } from "./http2-dropped.ts";
 import { abortStream, headersOf, readStream, SESSION_MEGABYTES, toFields, writeStream } from "./http2-stream.ts";
 import { type Body, type Exchange, type Header, jsonAnswer, type ResponseHead, tokensOf, valuesOf } from "./message.ts";
 
@@ -21,8 +22,8 @@ const HTTP1_ONLY = [
   "http2-settings",
 ];
 
-/** Serves a client's streams side by side, until the connection has ended. */
-export async function serveHttp2(socket: Duplex, options: FrontOptions): Promise<void> {
+/** Serves a client's streams side by side, until the connection has ended. `wire` is what lies under any TLS. */
+export async function serveHttp2(socket: Duplex, wire: Duplex, options: FrontOptions): Promise<void> {
   const { handle, limits, cut } = options;
   const server = createServer({
     maxHeaderListPairs: MAX_HEADERS,
@@ -39,8 +40,13 @@ export async function serveHttp2(socket: Duplex, options: FrontOptions): Promise
   };
   let onIdle = cut;
   const idle = setTimeout(() => work.size > 0 || onIdle(), limits.idleTime);
+  let isBroken = false;
+  const dropped = new DroppedStreams(() =>
+    track(options.onMalformed("the head of an HTTP/2 stream is malformed, unfinished or too large")),
+  );
 
   server.on("session", (session) => {
+    dropped.watch(session, wire);
     session.setLocalWindowSize(SESSION_WINDOW);
     // Node keeps a session whose client has only ended its side, though no stream can go on.
     socket.once("end", () => session.destroy());
@@ -51,15 +57,19 @@ export async function serveHttp2(socket: Duplex, options: FrontOptions): Promise
     };
   });
   server.on("sessionError", (error) => {
-    if (errorCode(error)?.startsWith("ERR_HTTP2")) track(options.onMalformed(`it breaks HTTP/2 (${error.message})`));
+    if (!errorCode(error)?.startsWith("ERR_HTTP2")) return;
+    isBroken = true;
+    track(options.onMalformed(`it breaks HTTP/2 (${error.message})`));
   });
   server.on("stream", (stream: ServerHttp2Stream, _fields: unknown, flags: number, raw: string[]) => {
+    dropped.arrived(stream.id ?? 0);
     const [exchange, discard] = exchangeOn(stream.on("error", ignore), headersOf(raw), flags);
     track(handle(exchange).then(discard));
   });
   server.emit("connection", socket);
 
   await whenClosed(socket);
+  if (!isBroken) dropped.ended();
   await Promise.all(work);
   clearTimeout(idle);
 }

@@ -1,5 +1,5 @@
 import type { Http2Stream, OutgoingHttpHeaders } from "node:http2";
-import { ByteSource, send } from "./byte-source.ts";
+import { ByteSource, enqueue, send } from "./byte-source.ts";
 import { type Body, type Header, valuesOf } from "./message.ts";
 
 export const END_STREAM = 0x1;
@@ -23,6 +23,7 @@ export function toFields(headers: readonly Header[]): OutgoingHttpHeaders {
 
 /** The stream's body, and a way to drop what is left of it. */
 export function readStream(stream: Http2Stream, headers: Header[], flags: number): [Body | undefined, () => void] {
+  gatherWhilePaused(stream);
   // Node ends a stream that was reset just as it ends a complete one.
   const source = new ByteSource(stream, { isComplete: () => !stream.rstCode });
   const discard = (): void => source.discard();
@@ -31,6 +32,23 @@ export function readStream(stream: Http2Stream, headers: Header[], flags: number
   stream.once("trailers", (_fields: unknown, _flags: number, raw: string[]) => trailers.push(...headersOf(raw)));
   const [length] = valuesOf(headers, "content-length");
   return [{ length: length === undefined ? undefined : Number(length), chunks: source.chunks(), trailers }, discard];
+}
+
+/** A paused stream still takes a window's worth of frames, and Node would keep each apart, however small. */
+function gatherWhilePaused(stream: Http2Stream): void {
+  const push = stream.push.bind(stream);
+  const held: Buffer[] = [];
+  const release = (): void => {
+    for (const piece of held.splice(0)) push(piece);
+  };
+  stream.on("resume", release).push = (piece: Buffer | null): boolean => {
+    if (piece && stream.isPaused()) {
+      enqueue(held, piece);
+      return false;
+    }
+    release();
+    return push(piece);
+  };
 }
 
 /** For a stream that was started with `waitForTrailers`. */

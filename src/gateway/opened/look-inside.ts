@@ -57,7 +57,7 @@ async function carry(connection: OpenedConnection, sides: Sides): Promise<void> 
       return deniedFields(decision);
     },
   };
-  if (found === "http2") return (await import("../http/http2-front.ts")).serveHttp2(client, options);
+  if (found === "http2") return (await import("../http/http2-front.ts")).serveHttp2(client, connection.stream, options);
   if (found === "http1") return serveHttp1(client, options);
   if (client.readableLength + spilled.length > 0) await options.onMalformed("only HTTP is allowed there");
   connection.cut();
