@@ -1,6 +1,7 @@
 import { once } from "node:events";
-import { createSecureServer } from "node:http2";
+import { type ClientHttp2Session, createSecureServer, type ServerHttp2Stream } from "node:http2";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { describe, expect, test, vi } from "vitest";
@@ -97,4 +98,64 @@ test.each([0, 16])("a body that waits takes little memory in one-byte frames, af
   await send(frame(DATA, END_STREAM, 1, Buffer.from("c")));
   await vi.waitFor(() => expect(bodies).toHaveLength(1), 20_000);
   expect(bodies[0] === `${"a".repeat(16_384 * full)}${"b".repeat(pieces)}c`).toBe(true);
+});
+
+test("a server may send less ahead once many requests are open, and downloads still finish", async () => {
+  const size = 4 << 20;
+  const windows: Record<string, number | undefined> = {};
+  const server = createSecureServer(SERVER).on("stream", (stream, headers) => {
+    windows[headers[":path"] ?? ""] = stream.session?.remoteSettings.initialWindowSize;
+    stream.on("error", () => {}).respond();
+    if (headers[":path"] !== "/open") stream.end(Buffer.alloc(size));
+  });
+  const gateway = await opened(ANY_PATH, await listening(server));
+  const [first, second] = [await gateway.http2(), await gateway.http2()];
+  const start = async (session: ClientHttp2Session, path: string) => {
+    const stream = session.request({ ":path": path }).on("error", () => {});
+    await once(stream, "response");
+    return stream;
+  };
+  const early = await start(first, "/early");
+  await Promise.all(Array.from({ length: 70 }, () => start(first, "/open")));
+  const late = await start(second, "/late");
+  expect(windows).toEqual({ "/early": 2 << 20, "/open": 256 << 10, "/late": 256 << 10 });
+  expect([(await text(early)).length, (await text(late)).length]).toEqual([size, size]);
+});
+
+describe("an HTTP/2 request that the server never finishes with", () => {
+  async function unanswered(method: string, answer: (stream: ServerHttp2Stream) => void = () => {}) {
+    const server = createSecureServer(SERVER).on("stream", (stream) => answer(stream.on("error", () => {})));
+    const gateway = await opened(ANY_PATH, await listening(server));
+    const session = await gateway.http2();
+    const stream = session.request({ ":method": method, ":path": "/" }).on("error", () => {});
+    const [served] = await once(server, "stream");
+    return { gateway, session, stream, served };
+  }
+
+  test.each(["GET", "HEAD"])("ends when the client of a %s leaves", async (method) => {
+    const { gateway, session } = await unanswered(method);
+    session.destroy();
+    await vi.waitFor(() => expect(gateway.events.at(-1)?.type).toBe("net.close"));
+    expect(gateway.events.at(-2)).toMatchObject({ type: "http.request", error: "the client left" });
+  });
+
+  test("is withdrawn from the server when the client resets a HEAD with no error", async () => {
+    const { gateway, stream, served } = await unanswered("HEAD");
+    stream.close();
+    await vi.waitFor(() => expect(served.closed).toBe(true));
+    expect(gateway.events.at(-1)).toMatchObject({ type: "http.request", error: "the client left" });
+  });
+
+  test("does not outlast the run, though its upload is stuck behind a finished response", async () => {
+    const { gateway, session, stream } = await unanswered("POST", (served) => {
+      served.pause().respond();
+      served.end("early");
+    });
+    await once(stream, "response");
+    await once(stream.resume().end(Buffer.alloc(200_000)), "close");
+    await sleep(100);
+    session.destroy();
+    await gateway.gateway.close();
+    expect(gateway.events.at(-1)?.type).toBe("net.close");
+  }, 10_000);
 });

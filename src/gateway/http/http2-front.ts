@@ -40,6 +40,7 @@ export async function serveHttp2(socket: Duplex, wire: Duplex, options: FrontOpt
   };
   let onIdle = cut;
   const idle = setTimeout(() => work.size > 0 || onIdle(), limits.idleTime);
+  const unfinished = new Set<AbortController>();
   let isBroken = false;
   const dropped = new DroppedStreams(() =>
     track(options.onMalformed("the head of an HTTP/2 stream is malformed, unfinished or too large")),
@@ -63,25 +64,40 @@ export async function serveHttp2(socket: Duplex, wire: Duplex, options: FrontOpt
   });
   server.on("stream", (stream: ServerHttp2Stream, _fields: unknown, flags: number, raw: string[]) => {
     dropped.arrived(stream.id ?? 0);
-    const [exchange, discard] = exchangeOn(stream.on("error", ignore), headersOf(raw), flags);
-    track(handle(exchange).then(discard));
+    const gone = new AbortController();
+    const [exchange, discard] = exchangeOn(stream.on("error", ignore), headersOf(raw), flags, gone);
+    unfinished.add(gone);
+    track(
+      handle(exchange)
+        .then(discard)
+        .then(() => unfinished.delete(gone)),
+    );
   });
   server.emit("connection", socket);
 
   await whenClosed(socket);
+  // An upload can outlive its stream, and a server that has stalled must not keep the run from ending.
+  for (const gone of unfinished) gone.abort();
   if (!isBroken) dropped.ended();
   await Promise.all(work);
   clearTimeout(idle);
 }
 
-function exchangeOn(stream: ServerHttp2Stream, headers: Header[], flags: number): [Exchange, () => void] {
-  const gone = new AbortController();
-  stream.once("aborted", () => gone.abort()).once("close", () => stream.rstCode && gone.abort());
+function exchangeOn(
+  stream: ServerHttp2Stream,
+  headers: Header[],
+  flags: number,
+  gone: AbortController,
+): [Exchange, () => void] {
+  let hasResponded = false;
+  // Node never calls a HEAD aborted, since it ends that response's body at the start.
+  stream.once("aborted", () => gone.abort()).once("close", () => (stream.rstCode || !hasResponded) && gone.abort());
   const [content, discard] = readStream(stream, headers, flags);
   const method = valuesOf(headers, ":method")[0] ?? "";
   const respond = async (head: ResponseHead, body: Body | undefined): Promise<void> => {
     const settings = { endStream: !body, waitForTrailers: body !== undefined, sendDate: false };
     stream.respond(toFields(toHttp2(head)), settings);
+    hasResponded = true;
     // Under HEAD, 204, 205 and 304, Node has ended the stream already.
     if (body && !stream.writableEnded) await writeStream(stream, body);
   };

@@ -15,15 +15,21 @@ import {
 
 /** The default of 64 KiB would hold a download to that much for each round trip. */
 const STREAM_WINDOW = 2 << 20;
+/** A client that does not read leaves a window's worth with the gateway, so only a few requests get the large one. */
+const CROWDED_WINDOW = 256 * 1024;
+const CROWD = 64;
 const SESSION_WINDOW = 16 << 20;
 
 /** A server's HTTP/2 connection, for one client connection. It is replaced when the server has ended it. */
 export class Http2Upstream implements Upstream {
   private readonly open: () => Promise<Duplex>;
+  private readonly load: { readonly requests: number };
+  private narrowed: ClientHttp2Session | undefined;
   private session: ClientHttp2Session | undefined;
   private opening: Promise<ClientHttp2Session> | undefined;
 
-  constructor(open: () => Promise<Duplex>, first: Duplex | undefined) {
+  constructor(open: () => Promise<Duplex>, first: Duplex | undefined, load: { readonly requests: number }) {
+    this.load = load;
     this.open = open;
     this.session = first?.writable ? startSession(first) : undefined;
   }
@@ -31,6 +37,10 @@ export class Http2Upstream implements Upstream {
   async send(head: RequestHead, body: Body | undefined, exchange: Exchange): Promise<Response> {
     const session = await this.liveSession();
     if (exchange.gone.aborted) throw new Error("the client left");
+    if (this.load.requests > CROWD && this.narrowed !== session) {
+      this.narrowed = session;
+      session.settings({ initialWindowSize: CROWDED_WINDOW });
+    }
     const settings = { endStream: !body, waitForTrailers: body !== undefined };
     const stream = session.request(toFields(head.headers), settings).on("error", ignore);
     const stop = onAbort(exchange.gone, () => abortStream(stream));

@@ -48,7 +48,7 @@ async function carry(connection: OpenedConnection, sides: Sides): Promise<void> 
     return server instanceof Error ? connection.cut() : carryUndecoded(connection, client, server, spilled);
   }
   const options: FrontOptions = {
-    handle: new Requests(connection, sides.scheme, await upstreamOf(sides, found)).handle,
+    handle: new Requests(connection, sides.scheme, await upstreamOf(connection, sides, found)).handle,
     limits: connection.services.limits,
     cut: () => connection.cut(),
     async onMalformed(problem: string): Promise<object> {
@@ -106,7 +106,11 @@ async function recognise(
   return { found: spoken === "other" && couldBeTls ? "tls" : spoken, spilled };
 }
 
-async function upstreamOf({ server, open, serverSpeaks }: Sides, clientSpeaks: Spoken): Promise<Upstream> {
+async function upstreamOf(
+  { services }: OpenedConnection,
+  { server, open, serverSpeaks }: Sides,
+  clientSpeaks: Spoken,
+): Promise<Upstream> {
   let failure = server instanceof Error ? server : undefined;
   const next = (): Promise<Duplex> => {
     const known = failure;
@@ -115,7 +119,7 @@ async function upstreamOf({ server, open, serverSpeaks }: Sides, clientSpeaks: S
   };
   const first = server instanceof Error ? undefined : server;
   if ((serverSpeaks ?? clientSpeaks) !== "http2") return new Http1Upstream(next, first);
-  return new (await import("../http/http2-upstream.ts")).Http2Upstream(next, first);
+  return new (await import("../http/http2-upstream.ts")).Http2Upstream(next, first, services.load);
 }
 
 /** The server's handshake comes first, so that the client is given the protocol that the server chose. */
