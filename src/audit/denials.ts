@@ -1,6 +1,7 @@
 import type { Action, Decision } from "../core/decision.ts";
 import type { EventBody } from "../core/event.ts";
 import { describeAction, judgedIn } from "./actions.ts";
+import { type RequestTraits, traitsIn } from "./traits.ts";
 
 export interface Denial {
   /** `host:443`, a request or a command; a bare host for a name that was only looked up; `memory limit` for a limit. */
@@ -10,6 +11,7 @@ export interface Denial {
   decision: Decision;
   /** What it was about, unless that is very large. */
   action?: Action;
+  traits?: RequestTraits;
 }
 
 /** A workload can ask for any number of names. Denials past this many are counted in one row. */
@@ -45,7 +47,13 @@ export class DenialTally {
     const dialled = new Set(rows.filter((row) => !row.isLookup).map((row) => row.host));
     return [...rows.filter((row) => !(row.isLookup && dialled.has(row.host))), this.overflow ?? []]
       .flat()
-      .map(({ subject, count, decision, action }) => ({ subject, count, decision, ...(action && { action }) }));
+      .map(({ subject, count, decision, action, traits }) => ({
+        subject,
+        count,
+        decision,
+        ...(action && { action }),
+        ...(traits && { traits }),
+      }));
   }
 }
 
@@ -55,6 +63,8 @@ function rowOf(event: EventBody, decision: Decision): Row {
     const row: Row = { subject: describeAction(action), count: 1, decision };
     if (action.on === "connect") row.host = action.host;
     if (JSON.stringify(action).length <= MAX_KEPT_ACTION_LENGTH) row.action = action;
+    const traits = traitsIn(event);
+    if (traits.sendsData || traits.overridesMethod) row.traits = traits;
     return row;
   }
   switch (event.type) {

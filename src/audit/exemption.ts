@@ -9,26 +9,32 @@ export type ReadExec = (action: ExecAction) => ExecAction[];
 
 /** The `when` line that lets this action past a rule, and leaves the rest of the rule as it is. */
 export function exemptionLine(rule: Rule, action: Action, readExec: ReadExec): string | undefined {
-  const exempt = conditionFor(action, readExec);
+  const exempt = conditionFor(action, rule.when ?? "", readExec);
   if (exempt === undefined || exempt.length > MAX_EXEMPTION_LENGTH) return undefined;
   // A comment at the end of the condition would swallow the parenthesis.
   const rest = rule.when === undefined ? "" : ` && (${rule.when.trim()}${rule.when.includes("//") ? "\n" : ""})`;
   return `when: ${JSON.stringify(`!(${exempt})${rest}`)}`;
 }
 
-function conditionFor(action: Action, readExec: ReadExec): string | undefined {
+/** The query and the folder are named only if the rule tells actions apart by them. */
+function conditionFor(action: Action, when: string, readExec: ReadExec): string | undefined {
   switch (action.on) {
     case "connect":
       return `action.host == ${quoted(action.host)} && action.port == ${action.port}`;
     case "http": {
       const paths = (pathReadings(action.path) ?? [action.path]).map(quoted).join(", ");
       const request = `action.method == ${quoted(action.method)} && action.path in [${paths}]`;
-      return `action.host == ${quoted(action.host)} && action.port == ${action.port} && ${request}`;
+      const query = /\bquery\b/.test(when) ? ` && action.query == ${quoted(action.query)}` : "";
+      // The record does not hold all of such a query.
+      if (/REDACTED|…/.test(query)) return undefined;
+      return `action.host == ${quoted(action.host)} && action.port == ${action.port} && ${request}${query}`;
     }
-    case "exec":
-      return readExec(action)
+    case "exec": {
+      const commands = readExec(action)
         .map(({ program, args }) => `action.argv == [${[program, ...args].map(quoted).join(", ")}]`)
         .join(" || ");
+      return /\bcwd\b/.test(when) ? `action.cwd == ${quoted(action.cwd)} && (${commands})` : commands;
+    }
     default:
       return undefined;
   }

@@ -56,10 +56,12 @@ function setApart(denial: Denial, resolve: Resolve): SetApart {
   };
 }
 
-function entryFor({ action, decision }: Denial): Entry | undefined {
+function entryFor({ action, decision, traits }: Denial): Entry | undefined {
   if (!/^(network\.(unlisted|allow\[)|--allow |cordon allow )/.test(decision.rule)) return undefined;
   if ((action?.on !== "connect" && action?.on !== "http") || !isPlainHost(action.host)) return undefined;
   const { host, port } = action;
   if (action.on === "connect") return { host, port };
-  return isPlainPath(action.path) ? { host, port, methods: [action.method], paths: [action.path] } : undefined;
+  if (!isPlainPath(action.path)) return undefined;
+  const methods = traits?.sendsData ? [action.method, "POST"] : [action.method];
+  return { host, port, ...(!traits?.overridesMethod && { methods }), paths: [action.path] };
 }
