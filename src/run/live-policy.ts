@@ -1,13 +1,21 @@
+import { errorMessage } from "../core/errors.ts";
 import type { Policy, ToolSettings } from "../core/policy.ts";
 import { checkAllowedLive, resolveAllowEntry } from "../policy/allow.ts";
 import { liveChanges } from "../policy/live.ts";
 import { loadPolicy, withoutSecrets } from "../policy/load.ts";
 import { mergeTools } from "../policy/tools.ts";
+import type { ProxySetting } from "../policy/upstream/proxy.ts";
 import { type RunParts, writeHomeFiles } from "./start.ts";
 
 export interface Reloaded {
   applied: string[];
   needsRestart: string[];
+  notes: string[];
+}
+
+interface Widened {
+  policy: Policy;
+  tools: ToolSettings;
   notes: string[];
 }
 
@@ -30,7 +38,7 @@ export class LivePolicy {
   /** Resolves to notes for the person. */
   allow(entry: string, user: string): Promise<string[]> {
     return this.inTurn(async () => {
-      const { policy, tools, notes } = this.widened(this.policy, entry);
+      const { policy, tools, notes } = await this.widened(this.policy, entry);
       await this.parts.network.catchPorts(this.parts.container, policy.network.allow);
       await this.parts.emit({ type: "policy.allow", entry, user });
       this.allowedLive.push(entry);
@@ -47,7 +55,7 @@ export class LivePolicy {
       let wanted = loaded.policy;
       for (const entry of this.allowedLive) {
         try {
-          wanted = this.widened(wanted, entry).policy;
+          wanted = (await this.widened(wanted, entry)).policy;
         } catch {
           notes.push(`${entry}, which cordon allow had added, is no longer allowed.`);
         }
@@ -70,7 +78,7 @@ export class LivePolicy {
     });
   }
 
-  private widened(policy: Policy, entry: string): { policy: Policy; tools: ToolSettings; notes: string[] } {
+  private async widened(policy: Policy, entry: string): Promise<Widened> {
     const { plan, host } = this.parts;
     const opened = resolveAllowEntry(entry, `cordon allow ${entry}`, plan.project.root, host);
     checkAllowedLive(opened.rules, policy);
@@ -82,7 +90,22 @@ export class LivePolicy {
       allow: [...allow, ...opened.rules],
       ca: [...new Set([...ca, ...roots.map(({ pem }) => pem)])],
     };
-    return { policy: { ...policy, network }, tools: opened.tools, notes: opened.notes ?? [] };
+    const widened = { policy: { ...policy, network }, tools: opened.tools, notes: opened.notes ?? [] };
+    return opened.proxy && !network.proxy ? this.withProxy(widened, entry, opened.proxy) : widened;
+  }
+
+  /** Takes a preset's proxy if a new run would. `proxy: none`, the ceiling and the environment all have a say. */
+  private async withProxy(widened: Widened, entry: string, { setting }: ProxySetting): Promise<Widened> {
+    const { plan, host } = this.parts;
+    const { policy, tools, notes } = widened;
+    try {
+      const { proxy } = (await loadPolicy({ ...plan.request, allow: [entry] }, plan.project.root, host)).policy.network;
+      if (proxy?.setting !== setting) return { policy, tools, notes: [...notes, `${setting} is not followed.`] };
+      const note = `New connections go through the proxy that ${setting} names.`;
+      return { policy: { ...policy, network: { ...policy.network, proxy } }, tools, notes: [...notes, note] };
+    } catch (error) {
+      return { policy, tools, notes: [...notes, `${setting} is not followed: ${errorMessage(error)}`] };
+    }
   }
 
   private async adopt(policy: Policy, moreTools: ToolSettings): Promise<string[]> {
