@@ -115,6 +115,21 @@ test("a stream that nobody reads holds one window, and stalls no other", async (
   expect((await buffer(unread)).equals(data)).toBe(true);
 });
 
+test("frames of any size arrive whole and in order, and small ones wait as few buffers", async () => {
+  await fc.assert(
+    fc.asyncProperty(fc.array(fc.constantFrom(1, 2, 700, 9000), { minLength: 1, maxLength: 50 }), async (sizes) => {
+      const stream = channelOver(new PassThrough()).openStream("read");
+      const parts = sizes.map((size, index) => Buffer.alloc(size, 200 + index));
+      for (const part of parts) stream.receive(Frame.data, part);
+      stream.receive(Frame.end, Buffer.alloc(0));
+      const chunks: Buffer[] = [];
+      await new Promise((done) => stream.on("data", (chunk) => chunks.push(chunk)).on("end", done));
+      expect(Buffer.concat(chunks).equals(Buffer.concat(parts))).toBe(true);
+      expect(chunks.length).toBeLessThanOrEqual(2 + Buffer.concat(parts).length / 4000);
+    }),
+  );
+});
+
 test("a peer that sends without credit ends the channel, and all that waits on it", async () => {
   const incoming = new PassThrough();
   const channel = channelOver(Duplex.from({ readable: incoming, writable: new PassThrough().resume() }));

@@ -1,6 +1,8 @@
 import { Duplex } from "node:stream";
 import { encodeFields, FieldReader, Frame, STREAM_CHUNK, STREAM_WINDOW } from "./frames.ts";
 
+const SMALL_FRAME = 8 * 1024;
+
 export type Direction = "read" | "write" | "both";
 
 export interface StreamLink {
@@ -16,6 +18,8 @@ export class ChannelStream extends Duplex {
   /** Received, and not yet given back as credit. */
   private received = 0;
   private unsent: { rest: Buffer; done: () => void } | undefined;
+  /** Small frames that came while others were waiting, one character for each byte. */
+  private gathered = "";
   private sending: boolean;
   private receiving: boolean;
 
@@ -40,10 +44,11 @@ export class ChannelStream extends Duplex {
     if (type === Frame.data) {
       this.received += payload.length;
       if (!this.receiving || this.received > STREAM_WINDOW) throw new Error("A stream sent more than it may.");
-      this.push(payload);
+      this.take(payload);
       this.returnCredit();
     } else if (type === Frame.end) {
       this.receiving = false;
+      this.pushGathered();
       this.push(null);
     } else if (type === Frame.credit) {
       this.sendCredit = Math.min(STREAM_WINDOW, this.sendCredit + new FieldReader(payload).number());
@@ -67,6 +72,7 @@ export class ChannelStream extends Duplex {
 
   // `_read` would not do: it is called before the bytes leave the buffer, and only once until more arrive.
   override read(size?: number): Buffer | null {
+    if (size !== 0) this.pushGathered();
     const chunk = super.read(size);
     this.returnCredit();
     return chunk;
@@ -89,9 +95,23 @@ export class ChannelStream extends Duplex {
     done(error);
   }
 
+  /** A small frame that waited as it is would keep the whole read that it came in alive. */
+  private take(payload: Buffer): void {
+    const isGathered = payload.length < SMALL_FRAME && this.readableLength > 0;
+    if (isGathered) this.gathered += payload.toString("latin1");
+    if (!isGathered || this.gathered.length >= SMALL_FRAME) this.pushGathered();
+    if (!isGathered) this.push(payload);
+  }
+
+  private pushGathered(): void {
+    const { gathered } = this;
+    this.gathered = "";
+    if (gathered) this.push(Buffer.from(gathered, "latin1"));
+  }
+
   /** What still waits in the buffer is not given back, so the buffer never passes one window. */
   private returnCredit(): void {
-    const consumed = this.received - this.readableLength;
+    const consumed = this.received - this.readableLength - this.gathered.length;
     if (consumed < STREAM_WINDOW / 4 || !this.receiving) return;
     this.received -= consumed;
     this.link.send(Frame.credit, encodeFields([consumed]));
