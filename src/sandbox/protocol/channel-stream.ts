@@ -44,7 +44,7 @@ export class ChannelStream extends Duplex {
     if (type === Frame.data) {
       this.received += payload.length;
       if (!this.receiving || this.received > STREAM_WINDOW) throw new Error("A stream sent more than it may.");
-      this.take(payload);
+      this.keep(payload);
       this.returnCredit();
     } else if (type === Frame.end) {
       this.receiving = false;
@@ -96,7 +96,7 @@ export class ChannelStream extends Duplex {
   }
 
   /** A small frame that waited as it is would keep the whole read that it came in alive. */
-  private take(payload: Buffer): void {
+  private keep(payload: Buffer): void {
     const isGathered = payload.length < SMALL_FRAME && this.readableLength > 0;
     if (isGathered) this.gathered += payload.toString("latin1");
     if (!isGathered || this.gathered.length >= SMALL_FRAME) this.pushGathered();
