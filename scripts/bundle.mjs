@@ -25,7 +25,7 @@ async function compileChunks() {
     write: false,
     define: { "import.meta.dirname": "__dirname" },
   });
-  const options = { minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
+  const options = { minify: true, lineLimit: 200 };
   const chunks = outputFiles.map(async ({ path, text }) => [
     `./${basename(path)}`,
     (await transform(asFunctionBody(text), options)).code,

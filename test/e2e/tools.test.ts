@@ -43,6 +43,14 @@ describe.each(USERS)("the tools of $name", (user) => {
     expect(await world.host("grep -rl canary ~ | wc -l")).toBe("4");
   });
 
+  it("hide a secret that was put beside them after the last run", async () => {
+    const world = new World(user, { "../tool/bin/greet": "#!/bin/sh\n" });
+    const env = { PATH: `${world.path("../tool/bin")}:${world.env.PATH}` };
+    for (const _ of ["plans", "uses the stored plan"]) await world.inside("greet", [], { env });
+    world.write({ "../tool/bin/.npmrc": "//registry.test/:_authToken=canary", "../tool/bin/notes": "canary" });
+    expect(await world.inside("cd ~/tool/bin; grep -rl canary .", [], { env })).toBe("./notes");
+  });
+
   it("include a virtualenv made on the host, which takes a new package", async () => {
     const world = await new World(user, {
       ".gitignore": ".venv\n",
