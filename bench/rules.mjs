@@ -39,6 +39,14 @@ const CASES = [
   ["all loops over the arguments", EXEC, (n) => ["exec", `action.args.exists(a, a.contains('secret${n}'))`]],
   ["all patterns on the path", HTTP, (n) => ["http", `action.path.matches('^/v[0-9]+/[a-z]+/[0-9]{${n + 3}}$')`]],
   [
+    "all patterns, anchored or not",
+    HTTP,
+    (n) => [
+      "http",
+      `action.path.matches('${[`(?i)admin${n}`, `[a-z]+[.]x${n}$`, `^/v${n + 2}/`, `.*/key${n}/.*`][n % 4]}')`,
+    ],
+  ],
+  [
     "all patterns on joined arguments",
     EXEC,
     (n) => ["exec", `action.args.join(' ').lowerAscii().matches('[a-z]+ [0-9]{${n + 1}}')`],

@@ -127,3 +127,35 @@ describe.each(USERS)("rules, for $name", (user) => {
     expect(await reach()).toContain('"rule":"closed"');
   });
 });
+
+describe.runIf(process.getuid?.() === 0)("the administrator's ceiling (needs root, for a private /etc)", () => {
+  it("bounds a run, whatever its flags say", async () => {
+    const [inside, outside] = [await webServer(), await webServer()];
+    const ceiling = { network: { allow: [`localhost:${inside.port}`] }, rules: [NO_PUBLISHING] };
+    const world = new World(USERS[0], {
+      "../etc/cordon/policy.yaml": JSON.stringify(ceiling),
+      tool: "#!/bin/sh\necho published\n",
+    });
+    const withCeiling = 'mount -t overlay overlay -o "lowerdir=$HOME/etc:/etc" /etc; exec "$@"';
+    const run = (port: number) => [
+      world.bin,
+      "run",
+      "--allow",
+      `localhost:${port}`,
+      "sh",
+      "-c",
+      `curl -s localhost:${port}; ./tool publish`,
+    ];
+    const bounded = (port: number) => world.exec(["unshare", "--mount", "sh", "-ec", withCeiling, "sh", ...run(port)]);
+    expect(await bounded(inside.port)).toMatchObject({
+      stdout: "hello",
+      stderr: expect.stringContaining("no-publishing"),
+    });
+    expect(await bounded(outside.port)).toMatchObject({
+      code: 125,
+      stdout: "",
+      stderr: expect.stringContaining("/etc/cordon/policy.yaml"),
+    });
+    expect((await world.exec(run(outside.port))).stdout).toBe("hellopublished\n");
+  });
+});

@@ -169,6 +169,7 @@ const { condition } = fc.letrec<{ condition: string }>((tie) => ({
         "action.args.exists(x, x.startsWith('a'))",
         "action.args.all(x, x.contains('b'))",
         "action.cwd.matches('p+$')",
+        "action.args.join(' ').lowerAscii().matches('a b|^p')",
       ],
       ...["action.args.exists(x, int(x) > 0)", "['a', 'b'].all(x, x in action.args)", "action.program.endsWith('b')"],
     ),

@@ -1,6 +1,6 @@
 import { Environment } from "@marcbachmann/cel-js";
-import { RE2JS } from "re2js";
 import type { Action } from "../../core/decision.ts";
+import { PATTERNS } from "./patterns.ts";
 
 export type Kind = Action["on"];
 
@@ -24,9 +24,7 @@ export const FIELD_TYPES: Record<Kind, Record<string, string>> = {
 /** The library's own `matches` backtracks and cannot be replaced, so each call of it is renamed to this. */
 export const LINEAR_MATCHES = "matchesInLinearTime";
 
-const MOST_PATTERNS_KEPT = 4096;
 const environments = new Map<Kind, Environment>();
-const patterns = new Map<string, RE2JS>();
 
 export function environmentOf(kind: Kind): Environment {
   const environment =
@@ -35,21 +33,10 @@ export function environmentOf(kind: Kind): Environment {
       .registerVariable({ name: "action", schema: FIELD_TYPES[kind] })
       .registerVariable({ name: "run", schema: { tainted: "bool" } })
       .registerFunction(`string.${LINEAR_MATCHES}(string): bool`, (text: string, pattern: string): boolean =>
-        compiledPattern(pattern).test(text),
+        PATTERNS.test(pattern, text),
       );
   environments.set(kind, environment);
   return environment;
-}
-
-/** Throws if the pattern is not RE2. */
-export function compiledPattern(pattern: string): RE2JS {
-  let compiled = patterns.get(pattern);
-  if (!compiled) {
-    if (patterns.size >= MOST_PATTERNS_KEPT) patterns.clear();
-    compiled = RE2JS.compile(pattern);
-    patterns.set(pattern, compiled);
-  }
-  return compiled;
 }
 
 export function fieldsOf(action: Action): Fields {

@@ -1,5 +1,6 @@
 import type { ASTNode } from "@marcbachmann/cel-js";
-import { compiledPattern, type Fields } from "./environment.ts";
+import type { Fields } from "./environment.ts";
+import { PATTERNS } from "./patterns.ts";
 import { fieldOf, literalOf, loopOf } from "./tree.ts";
 
 /**
@@ -83,17 +84,29 @@ function methodCall(node: Extract<ASTNode, { op: "rcall" }>, variable: string | 
   if (name === "size") return sizeOf(subject);
   const pattern = literalOf(argument);
   if (name === "matches" && typeof pattern === "string") {
-    const compiled = compiledPattern(pattern);
+    PATTERNS.add(pattern);
     return (fields, item) => {
       const text = subject(fields, item);
-      return typeof text === "string" ? compiled.test(text) : undefined;
+      return typeof text === "string" ? PATTERNS.test(pattern, text) : undefined;
     };
   }
+  if (name === "join" && typeof pattern === "string") {
+    return derived(subject, (list) => (Array.isArray(list) && list.every(isText) ? list.join(pattern) : undefined));
+  }
+  if (name === "lowerAscii") return derived(subject, (text) => (isText(text) ? text.toLowerCase() : undefined));
   const test = TEXT_TESTS.get(name);
   if (!test || !argument) return UNKNOWN;
   return both(subject, screenOf(argument, variable), (text, part) =>
     typeof text === "string" && typeof part === "string" ? test(text, part) : undefined,
   );
+}
+
+function derived(inner: Screen, derive: (value: unknown) => unknown): Screen {
+  return (fields, item) => derive(inner(fields, item));
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === "string";
 }
 
 function both(left: Screen, right: Screen, combine: (left: unknown, right: unknown) => unknown): Screen {
