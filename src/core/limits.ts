@@ -10,6 +10,9 @@ export interface Limits {
   disk?: number;
 }
 
+/** The default disk limit. Under half, because the change set is a second copy until the sandbox's own is deleted. */
+export const DEFAULT_SHARE_OF_FREE_SPACE = 0.45;
+
 export type LimitName = keyof Limits;
 
 export interface EnforcedLimit {

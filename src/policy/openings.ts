@@ -1,5 +1,9 @@
+import { existsSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
+import { dirname } from "node:path";
 import { canonicalHost } from "../core/host.ts";
+import type { HostContext } from "../core/host-context.ts";
+import { DEFAULT_SHARE_OF_FREE_SPACE } from "../core/limits.ts";
 import { describeProxy, describeRequests } from "./describe.ts";
 import { entryText, parseDestination } from "./destination.ts";
 import { type PolicySource, placeOf } from "./document.ts";
@@ -12,18 +16,23 @@ import { caFiles } from "./upstream/roots.ts";
 import { parseWebUrl } from "./web-url.ts";
 
 /** The most that a project may ask for without trust. A time limit or a share of the processors only narrows. */
-function untrustedLimits(): Record<"memory" | "processes" | "disk", number> {
-  return { memory: totalmem() * 0.75, processes: 1024, disk: 10 * 1024 ** 3 };
+function untrustedLimit(name: "memory" | "processes" | "disk", stateDir: string): number {
+  if (name !== "disk") return name === "memory" ? totalmem() * 0.75 : 1024;
+  let folder = stateDir;
+  while (!existsSync(folder)) folder = dirname(folder);
+  const { bavail, bsize } = statfsSync(folder);
+  return Math.min(10 * 1024 ** 3, bavail * bsize * DEFAULT_SHARE_OF_FREE_SPACE);
 }
 
 /** What a policy gives beyond a run with no policy, one line each. Empty if it only narrows. */
-export function openingsOf(source: PolicySource, home: string): string[] {
+export function openingsOf(source: PolicySource, { home, stateDir }: HostContext): string[] {
   const { env, pass_env, mounts, limits, workspace, network, approvals } = source.document;
   const each = <T>(key: string, items: T[] | undefined, describe: (item: T) => string = String): string[] =>
     (items ?? []).map((item) => `${key}: ${describe(item)}`);
   const asked = resolveLimits(source);
-  const most = untrustedLimits();
-  const raised = (["memory", "processes", "disk"] as const).filter((name) => (asked[name] ?? 0) > most[name]);
+  const raised = (["memory", "processes", "disk"] as const).filter(
+    (name) => asked[name] !== undefined && asked[name] > untrustedLimit(name, stateDir),
+  );
   return [
     // Canonical spellings, so that a name with look-alike letters does not pass for a familiar one.
     ...(network?.allow ?? []).map((entry, index) =>

@@ -36,7 +36,7 @@ export function requireTrust(source: PolicySource, projectRoot: string, host: Ho
   const current = trustRecord(source, projectRoot, host);
   const hasSameFiles = stored?.mounts?.join("\0") === current.mounts.join("\0") && (stored.ca ?? "") === current.ca;
   if (hasSameFiles && stored.content === current.content) return;
-  const openings = openingsOf(source, host.home);
+  const openings = openingsOf(source, host);
   if (openings.length === 0) return;
   const state = stored ? "has changed since you trusted it" : "is not trusted yet";
   // A line break in an entry must not pass for a line of Cordon's own.
@@ -69,7 +69,7 @@ export async function trustContent(
   } catch (error) {
     throw refusal(`Cannot record the trust: ${errorMessage(error)}`, "Set CORDON_HOME to a folder that you can write.");
   }
-  return { path, openings: openingsOf(source, host.home) };
+  return { path, openings: openingsOf(source, host) };
 }
 
 function trustRecord(source: PolicySource, project: string, host: HostContext): TrustRecord {

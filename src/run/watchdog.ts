@@ -1,10 +1,8 @@
 import { statfsSync } from "node:fs";
 import type { Decision } from "../core/decision.ts";
-import type { Enforcement, LimitName, Limits } from "../core/limits.ts";
+import { DEFAULT_SHARE_OF_FREE_SPACE, type Enforcement, type LimitName, type Limits } from "../core/limits.ts";
 import { formatDuration, formatSize } from "../policy/units.ts";
 
-/** Under half, because the change set is a second copy until the sandbox's own is deleted. */
-const DEFAULT_SHARE_OF_FREE_SPACE = 0.45;
 const SHORTEST_POLL_MS = 100;
 const DEFAULT_POLL_MS = 1000;
 /** Measuring takes at most about a tenth of the time. */

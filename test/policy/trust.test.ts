@@ -1,11 +1,17 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { initProject } from "../../src/policy/init.ts";
 import { loadPolicy } from "../../src/policy/load.ts";
 import { trustProject } from "../../src/policy/trust.ts";
 import { Place, refusalOf } from "./support.ts";
+
+// A nearly full disk, on which the default limit is 450 MiB.
+vi.mock("node:fs", async (original) => ({
+  ...(await original<typeof import("node:fs")>()),
+  statfsSync: () => ({ bavail: 1000, bsize: 1 << 20 }),
+}));
 
 const OPENING = "network: { allow: [example.com] }";
 
@@ -33,6 +39,7 @@ test.each([
   ["limits: { memory: 900TiB }", "limits.memory: 900TiB"],
   ["limits: { processes: 4000000 }", "limits.processes: 4000000"],
   ["limits: { disk: 900TiB }", "limits.disk: 900TiB"],
+  ["limits: { disk: 500MiB }", "limits.disk: 500MiB"],
 ])("a project's %s stops the run until it is trusted", async (text, shown) => {
   const place = new Place();
   place.write("home/data/a", "");
