@@ -22,6 +22,9 @@ export interface Start extends Stored {
   hidden: string[];
   protect: string[];
   hooksPath?: string;
+  home?: string;
+  /** The symbolic links in the project, outside installed packages. */
+  links?: string[];
   /** The person's own ignore patterns. */
   excludes: string;
   repositories: RepositoryAtStart[];
@@ -36,7 +39,7 @@ export function beginChanges(
   policy: WorkspacePolicy,
   startedAtMs: number,
 ): void {
-  const { readOnlyPaths, hidden, hooksPath, repositories, searchPath } = plan;
+  const { readOnlyPaths, hidden, hooksPath, home, links, repositories, searchPath } = plan;
   mkdirSync(changesPath(runFolder), { recursive: true, mode: 0o700 });
   try {
     linkSync(plan.scanFile, changesPath(runFolder, FOLDERS_FILE));
@@ -52,6 +55,8 @@ export function beginChanges(
     hidden,
     protect: policy.protect,
     hooksPath,
+    home,
+    links,
     excludes: String(plan.tools.homeFiles[EXCLUDES_FILE] ?? ""),
     repositories,
     searchPath,

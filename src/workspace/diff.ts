@@ -47,6 +47,8 @@ export interface ListedChange {
 export interface ChangeOverview {
   summary: ChangeSummary;
   refs: Effect["refs"];
+  /** Changes of mode that a patch cannot express, such as `key (600 -> 644)`. */
+  modes?: string[];
   /** Set once only the patch is left of the run. That is all of it then, whatever the options say. */
   removed?: true;
 }
@@ -60,7 +62,7 @@ export function describeChanges(runFolder: string, options: DiffOptions = {}): C
   const refs = pending.repositories.flatMap(({ repository: { workTree }, moves }) =>
     moves.map((move) => ({ ...move, workTree })),
   );
-  return { summary: summarise(pending), refs };
+  return { summary: summarise(pending), refs, modes: pending.changes.flatMap(modeBeyondPatch) };
 }
 
 export function listChanges(runFolder: string, options: DiffOptions = {}): ListedChange[] {
@@ -92,6 +94,12 @@ export function keepPatch(runFolder: string): void {
     files: listChanges(runFolder, options),
   };
   writeWhole(join(runFolder, KEPT_LISTING), JSON.stringify(listing));
+}
+
+function modeBeyondPatch({ path, before, after, ignored }: Change): string[] {
+  if (ignored || before?.kind !== "file" || after?.kind !== "file" || ((before.mode ^ after.mode) & 0o666) === 0)
+    return [];
+  return [`${path} (${(before.mode & 0o777).toString(8)} -> ${after.mode.toString(8)})`];
 }
 
 function keptListing(runFolder: string): KeptListing | undefined {

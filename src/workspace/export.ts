@@ -14,6 +14,7 @@ import {
 import type { Comparison } from "./changes/comparison.ts";
 import { DataFile } from "./changes/data-file.ts";
 import {
+  isForeign,
   isGitPath,
   replacedGitFolder,
   stoppedInRebase,
@@ -135,6 +136,10 @@ async function exportRepositories(job: Export, generation: number): Promise<Repo
     if (replacedGitFolder(start, intake.carried, repository)) {
       intake.leaveOut(path, "the repository was removed or replaced inside, so the host's stays as it is");
     } else if (wroteInGitFolder(start, intake.carried, repository, REF_FILES)) {
+      if (isForeign(start, repository)) {
+        intake.leaveOut(path, "the host's is not a repository of this project, so the commits are left out");
+        continue;
+      }
       const { exportCommits } = await import("./changes/export-commits.ts");
       const isRebasing = stoppedInRebase(start, intake.carried, repository);
       if (isRebasing) intake.leaveOut(path, UNFINISHED_REBASE);

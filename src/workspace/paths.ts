@@ -76,7 +76,10 @@ export function namesIn(folder: string): string[] {
 export function readRegularFile(path: string, encoding: "utf8" | "latin1" = "utf8"): string | undefined {
   try {
     const file = onDisk(path);
-    return statSync(file, { throwIfNoEntry: false })?.isFile() ? readFileSync(file, encoding) : undefined;
+    const stats = statSync(file, { throwIfNoEntry: false });
+    if (!stats?.isFile()) return undefined;
+    // The kernel's files have no size, and some of them never end.
+    return stats.size === 0 ? "" : readFileSync(file, encoding);
   } catch (error) {
     if (ABSENT.has(errorCode(error) ?? "") || errorCode(error) === "EACCES") return undefined;
     throw error;

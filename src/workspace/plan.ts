@@ -43,6 +43,9 @@ export interface WorkspacePlan {
   /** The PATH on which the host's git is found: none of it is in the project. */
   searchPath: string;
   hooksPath?: string;
+  home: string;
+  /** The symbolic links that are shown, outside installed packages. */
+  links: string[];
   /** The cached scan, which has each folder's inode number. */
   scanFile: string;
 }
@@ -58,7 +61,12 @@ export async function planWorkspace(
   const searchPath = searchPathOutside(root, host);
   const roots = repository && !isWithin(repository.commonDir, root) ? [root, repository.commonDir] : [root];
   const { findings, scanFile } = await scanProject(root, policy, host.stateDir, readStamps);
-  const mask = maskFindings(root, findings);
+  const pathsOf = (...kinds: Finding[0][]): string[] =>
+    findings.flatMap(([kind, path]) => (kinds.includes(kind) ? [path] : []));
+  const passages = pathsOf("passage");
+  const behind =
+    passages.length > 0 ? (await import("./hide/linked-folders.ts")).findingsBehind(passages, root, policy) : [];
+  const mask = maskFindings(root, [...findings, ...behind]);
   const hidden = mask.pathsIn(root);
 
   const nested = findings.flatMap(([kind, path]) => (kind === "git" && path ? [joined(root, path)] : []));
@@ -92,6 +100,8 @@ export async function planWorkspace(
     hidden,
     commit: repository && repositories[0]?.commit,
     ...(await userGitSettings(host, repository, searchPath)),
+    home: host.home,
+    links: pathsOf("passage", "shown link"),
     warnings,
     repositories,
     searchPath,
@@ -104,7 +114,7 @@ function maskFindings(root: string, findings: Finding[]): Mask {
   for (const [kind, relative] of findings) {
     const path = joined(root, relative);
     if (kind === "tokens") mask.clean(path, withoutRegistryTokens);
-    else if (kind !== "git") mask.hide(path);
+    else if (kind === "hidden" || kind === "link") mask.hide(path);
     const target = kind === "link" ? realPathIfPresent(path) : undefined;
     if (target?.startsWith(`${root}/`) && !isTemplate(nameOf(target))) mask.hide(target);
   }
@@ -126,8 +136,11 @@ async function borrowedStores(
   return related;
 }
 
-/** An applied file must never be what the host runs as `git`. */
+/** An applied file must never be what the host runs as `git`, so a folder that is not there yet is left out too. */
 function searchPathOutside(root: string, host: HostContext): string {
-  const folders = (host.env.PATH ?? "").split(":").filter((folder) => isAbsolute(folder) && !isWithin(folder, root));
+  const folders = (host.env.PATH ?? "").split(":").flatMap((folder) => {
+    const real = isAbsolute(folder) && existsSync(folder) ? realPathIfPresent(folder) : undefined;
+    return real && !isWithin(real, root) && !real.includes(":") ? [real] : [];
+  });
   return [...folders, "/usr/bin", "/bin"].join(":");
 }

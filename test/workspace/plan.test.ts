@@ -1,6 +1,9 @@
 import { statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { savedStages } from "../../src/workspace/begin.ts";
+import { Mask } from "../../src/workspace/hide/mask.ts";
+import { withoutRegistryTokens } from "../../src/workspace/hide/tokens.ts";
+import { readRegularFile } from "../../src/workspace/paths.ts";
 import { findProject } from "../../src/workspace/project.ts";
 import { tick } from "./stand-in.ts";
 import { World } from "./world.ts";
@@ -46,6 +49,33 @@ describe("hidden files", () => {
     const world = new World(files("config/values"), NO_GIT);
     world.sh("ln -s config/values .env");
     expect((await world.plan()).hidden).toEqual([".env", "config/values"]);
+  });
+
+  test("a path that passes through a linked folder is hidden where it really lies", async () => {
+    const world = new World(files("real/deep/a", "conf/db", "conf/plain", "dotfiles/credentials"), NO_GIT);
+    world.sh("ln -s real secrets; ln -s conf config; ln -s dotfiles .aws; ln -s . conf/config");
+    const { hidden } = await world.plan({ hide: ["secrets/**", "**/config/db"] });
+    expect(hidden).toEqual(["conf/db", "dotfiles/credentials", "real/deep"]);
+  });
+
+  test("a token file that cannot be read is hidden, since its owner could change its mode inside", () => {
+    const world = new World({ ".npmrc": "_authToken=made-up\n" }, NO_GIT);
+    world.sh("chmod 755 ../..; chmod 000 .npmrc");
+    const mask = new Mask();
+    const isRoot = process.geteuid?.() === 0;
+    if (isRoot) process.seteuid?.(65534);
+    try {
+      mask.clean(`${world.root}/.npmrc`, withoutRegistryTokens);
+    } finally {
+      if (isRoot) process.seteuid?.(0);
+    }
+    expect(mask.entriesFor(world.root)).toEqual([{ kind: "hidden", path: ".npmrc" }]);
+  });
+
+  test("a link to one of the kernel's files, some of which never end, is not read", () => {
+    const world = new World({}, NO_GIT);
+    world.sh("ln -s /proc/self/status .npmrc");
+    expect(readRegularFile(`${world.root}/.npmrc`)).toBe("");
   });
 
   test("the cache follows secrets that come, move and go, even if a folder's mtime is set back", async () => {

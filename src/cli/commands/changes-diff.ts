@@ -25,9 +25,10 @@ export async function printDiff(selected: SelectedRun, flags: DiffFlags): Promis
   if (flags.stat) printStat(listChanges(folder, flags));
   else await printPatch(diffChanges(folder, flags));
 
-  const { summary, refs, removed } = describeChanges(folder, flags);
+  const { summary, refs, modes = [], removed } = describeChanges(folder, flags);
   const notes = refLines(selected, refs);
   if (summary.commits > 0) notes.unshift(`${counted(summary.commits, "commit")} made inside.`);
+  if (modes.length > 0 && !flags.stat) notes.push(`Modes that the patch does not show: ${listed(modes, 10)}`);
   if (summary.protected.length > 0) notes.push(`Protected: ${listed(summary.protected, 10)}`);
   if (summary.ignored > 0 && (!flags.ignored || removed)) {
     notes.push(`Not shown: ${counted(summary.ignored, "git-ignored file")}${removed ? "" : " (see --ignored)"}.`);

@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import { basename } from "node:path";
+import { CordonError } from "../../core/errors.ts";
 import type { Start } from "../begin.ts";
 import type { Change } from "../changes/change-set.ts";
+import { isForeign } from "../changes/git-folders.ts";
 import { fileChunks, type HostTree } from "../changes/host-tree.ts";
 import { type Applied, type GitUpdate, type Ledger, takenRefs } from "../changes/ledger.ts";
 import type { PendingRepository } from "../changes/pending.ts";
-import type { Protection } from "../changes/protection.ts";
+import { completesGitFolder, type Protection } from "../changes/protection.ts";
 import { below, isAtOrBelow, isCovered, joined, onDisk } from "../paths.ts";
 import { changesPath } from "../stored.ts";
 import { installObjects } from "./git-update.ts";
@@ -38,19 +40,19 @@ export interface CommitContext {
 export function planCommits(repositories: PendingRepository[], context: CommitContext): CommitPlan {
   const { runFolder, scratch, start, ledger, host, protection } = context;
   const hidden = new Set(start.hidden);
+  const exists = (path: string): boolean => host.stat(path) !== undefined;
   const blockers: string[] = [];
   const notes: string[] = [];
   const planned = repositories.map((pending, index) => {
+    if (isForeign(start, pending.repository)) {
+      throw new CordonError(`Nothing was applied, because ${pending.repository.gitDir} is not the project's own.`, {
+        remedy: "Apply only the files with --no-commits.",
+      });
+    }
     const pack = pending.pack && changesPath(runFolder, pending.pack);
     const held = quarantine(pending, pack, `${scratch}/${index}`, start.searchPath);
     const { workTree, gitDir } = pending.repository;
     const folder = below(workTree, start.root);
-    // A later checkout or push would set such a commit's files to work, even if the work tree never got them.
-    for (const [name, isLink] of touchedPaths(held)) {
-      const path = joined(folder, name);
-      const isGuarded = isCovered(path, hidden) || protection.has(path, isLink ? "symlink" : "file");
-      if (isGuarded && !context.hasConsent(path)) blockers.push(path);
-    }
     const atStart = start.repositories.find((repository) => repository.gitDir === gitDir)?.commit;
     const applied = [...takenRefs(ledger, gitDir).values()];
     const outdated = context.outdated.flatMap(({ path, baseCommit: commit = atStart }) =>
@@ -63,6 +65,15 @@ export function planCommits(repositories: PendingRepository[], context: CommitCo
       workTreeHolds: (path, blobId) => holdsBlob(host, joined(folder, path), blobId),
       note: (text) => notes.push(folder ? `In ${folder}: ${text}` : text),
     });
+    // A later checkout or push would set such a commit's files to work, even if the work tree never got them.
+    for (const [name, isLink] of touchedPaths(held, update)) {
+      const path = joined(folder, name);
+      const isGuarded =
+        isCovered(path, hidden) ||
+        protection.has(path, isLink ? "symlink" : "file") ||
+        completesGitFolder(path, exists);
+      if (isGuarded && !context.hasConsent(path)) blockers.push(path);
+    }
     return { held, update, taken: pending.moves.map(({ name, to }) => ({ gitDir, name, value: to })) };
   });
   const accepted = blockers.length > 0 ? [] : planned;

@@ -6,6 +6,8 @@ import { HostGit } from "../git/host-git.ts";
 import { OBJECT_ID } from "../git/refs.ts";
 import { statIfPresent } from "../paths.ts";
 
+const DIFF_TREE = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
+
 /** A repository's new objects, checked and held apart from the host's until the apply is decided. */
 export interface Quarantine {
   /** Sees the host's repository and the new objects. */
@@ -47,15 +49,26 @@ export function quarantine(
   }
 }
 
-/** Each path that a new commit changes, and whether it is a link in any of them. */
-export function touchedPaths({ git, commits }: Quarantine): Map<string, boolean> {
-  const args = ["diff-tree", "--stdin", "-r", "-z", "-c", "--raw", "--root", "--no-commit-id", "--no-renames"];
-  const fields = git.fields(args, { input: commits.map((commit) => `${commit}\n`).join("") });
+/**
+ * Each path that a new commit or the update changes, and whether it is ever a link or a submodule, which other
+ * paths lead through. A reset or a merge can bring back an old version that no new commit changes.
+ */
+export function touchedPaths({ git, commits }: Quarantine, { refs, index }: GitUpdate): Map<string, boolean> {
   const touched = new Map<string, boolean>();
-  for (let at = 0; at + 1 < fields.length; at += 2) {
-    const path = fields[at + 1] ?? "";
-    touched.set(path, touched.get(path) === true || /\b120000 /.test(fields[at] ?? ""));
+  const touch = (path: string, modes: string): void => {
+    touched.set(path, touched.get(path) === true || /\b1[26]0000 /.test(modes));
+  };
+  const compare = (args: string[], input?: string): void => {
+    const fields = git.fields([...DIFF_TREE, ...args], { input });
+    for (let at = 0; at + 1 < fields.length; at += 2) touch(fields[at + 1] ?? "", fields[at] ?? "");
+  };
+  compare(["--stdin", "-c", "--root", "--no-commit-id"], commits.map((commit) => `${commit}\n`).join(""));
+  for (const { from, to } of refs.filter((move) => move.from && move.to)) {
+    // A tag can name a blob, which has no paths.
+    const trees = [from, to].flatMap((id) => git.attempt(["rev-parse", "--verify", "-q", `${id}^{tree}`]) ?? []);
+    if (trees.length === 2) compare(trees);
   }
+  for (const { name, from, to } of index) touch(name, `${from} ${to}`);
   return touched;
 }
 

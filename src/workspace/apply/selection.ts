@@ -42,7 +42,8 @@ export class Selection {
 
   private takes(change: Change): boolean {
     const { path } = change;
-    if (change.protected) return this.consentsToProtected(path);
+    if (change.protected && !this.consentsToProtected(path)) return false;
+    // The diff leaves an ignored file out, so a yes to the protected folder around it is not a yes to it.
     return change.ignored ? this.named.has(path) || isCovered(path, this.ignoredFolders) : this.includes(path);
   }
 }

@@ -1,7 +1,7 @@
 import { isWithin } from "../../core/files.ts";
 import type { Start } from "../begin.ts";
-import type { Repository } from "../git/repository.ts";
-import { below, joined, looksLikeGitPath } from "../paths.ts";
+import { openRepository, type Repository } from "../git/repository.ts";
+import { below, joined, looksLikeGitPath, statIfPresent } from "../paths.ts";
 import type { RepositoryAtStart } from "../plan.ts";
 import type { Carried } from "./change-set.ts";
 
@@ -9,6 +9,13 @@ import type { Carried } from "./change-set.ts";
 export function watchedRepositories({ root, repositories }: Start): RepositoryAtStart[] {
   if (repositories.some(({ workTree }) => workTree === root)) return repositories;
   return [{ workTree: root, gitDir: `${root}/.git`, commonDir: `${root}/.git`, refs: {} }, ...repositories];
+}
+
+/** Whether the host has, in place of a repository that the run made, a `.git` that is broken or leads elsewhere. */
+export function isForeign({ root, repositories }: Start, { workTree, gitDir }: Repository): boolean {
+  if (repositories.some((known) => known.gitDir === gitDir) || !statIfPresent(gitDir)) return false;
+  const found = openRepository(workTree, [root]);
+  return found?.gitDir !== gitDir || found.commonDir !== gitDir;
 }
 
 /** Whether a path of the project is git's own, under whatever name. */

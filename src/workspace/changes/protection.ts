@@ -1,8 +1,7 @@
-import { resolve } from "node:path";
 import type { Start } from "../begin.ts";
-import { configValue, readConfig } from "../git/config.ts";
-import { below, isCovered, joined, nameOf, namesIn, parentOf, realPathIfPresent } from "../paths.ts";
+import { below, isCovered, joined, looksLikeGitPath, nameOf, parentOf } from "../paths.ts";
 import { covers, leadsThrough, type Pattern, parseIgnoreFile, parsePolicyPatterns } from "../patterns.ts";
+import { obeyedByGit, stopsOnTheWay } from "./reached.ts";
 
 /** Names that something on the host runs or obeys without being asked to, at any depth. */
 const PROTECTED_NAMES = [
@@ -24,20 +23,31 @@ const PROTECTED_NAME_SET = new Set(PROTECTED_NAMES);
 export class Protection {
   private readonly patterns: Pattern[];
   /** What the host reaches through its own links and git settings. */
-  private readonly reached: Set<string>;
+  private readonly reached: Set<string> = new Set();
 
   constructor(start: Start) {
     this.patterns = [
       ...parsePolicyPatterns(start.protect.map((pattern) => pattern.toLowerCase())),
       ...parseIgnoreFile(PROTECTED_FOLDERS.join("\n")),
     ];
-    this.reached = new Set(reachedPaths(start).map((path) => path.toLowerCase()));
+    const { root } = start;
+    const named = [...PROTECTED_NAMES, ...PROTECTED_FOLDERS].map((name) => joined(root, name));
+    for (const path of [...named, ...obeyedByGit(start)]) this.reach(path, root);
+    // A folder that a protected link leads to can hold more links.
+    const links = new Set(start.links);
+    for (let count = -1; count !== links.size; ) {
+      count = links.size;
+      for (const link of links)
+        if (this.has(link, "symlink") && links.delete(link)) this.reach(joined(root, link), root);
+    }
   }
 
   /** A link counts where a protected path would pass through it. */
   has(path: string, kind: "file" | "directory" | "symlink"): boolean {
     const folded = path.toLowerCase();
     if (folded.split("/").some((name) => PROTECTED_NAME_SET.has(name) || name.endsWith(".code-workspace"))) return true;
+    // With this file a folder can become a repository, whichever commit or run brings the other parts.
+    if (kind !== "directory" && nameOf(path) === "HEAD") return true;
     if (isCovered(folded, this.reached) || covers(this.patterns, folded, kind !== "file")) return true;
     if (kind !== "symlink") return false;
     return leadsThrough(this.patterns, folded) || [...this.reached].some((target) => target.startsWith(`${folded}/`));
@@ -47,6 +57,13 @@ export class Protection {
   hasWhole(folder: string): boolean {
     return folder !== "" && this.has(joined(folder, "\0"), "file");
   }
+
+  private reach(path: string, root: string): void {
+    for (const stop of [path, ...stopsOnTheWay(path)]) {
+      const relative = stop.startsWith(`${root}/`) ? below(stop, root) : undefined;
+      if (relative && !looksLikeGitPath(relative)) this.reached.add(relative.toLowerCase());
+    }
+  }
 }
 
 /** Git takes any folder with a HEAD and these for a repository, and would obey its configuration. */
@@ -54,21 +71,4 @@ export function completesGitFolder(path: string, exists: (path: string) => boole
   const has = (name: string): boolean => exists(joined(parentOf(path), name));
   const isPart = ["HEAD", "config", "commondir"].includes(nameOf(path));
   return isPart && has("HEAD") && (has("commondir") || has("config") || has("objects"));
-}
-
-function reachedPaths({ root, repositories, hooksPath }: Start): string[] {
-  const paths = [...PROTECTED_NAMES, ...PROTECTED_FOLDERS].map((name) => joined(root, name));
-  for (const { workTree, gitDir, commonDir } of repositories) {
-    const config = [...readConfig(`${commonDir}/config`), ...readConfig(`${gitDir}/config.worktree`)];
-    const hooks = resolve(workTree, configValue(config, "core.hookspath") ?? hooksPath ?? `${commonDir}/hooks`);
-    if (hooks !== root) paths.push(hooks, ...namesIn(hooks).map((name) => joined(hooks, name)));
-    for (const { name, value } of config) {
-      if (/^include(if\..*)?\.path$/.test(name)) paths.push(resolve(commonDir, value));
-      if (name === "core.fsmonitor") paths.push(resolve(workTree, value));
-    }
-  }
-  return paths
-    .flatMap((path) => [path, realPathIfPresent(path) ?? path])
-    .filter((path) => path.startsWith(`${root}/`))
-    .map((path) => below(path, root));
 }

@@ -15,6 +15,17 @@ const FIXTURE_FOLDER = /(^|\/)(tests?|__tests__|specs?|fixtures|__fixtures__|tes
 /** Installed packages ship keys and certificates that they need, and hold nothing of the person's. */
 export const PACKAGE_FOLDERS: ReadonlySet<string> = new Set(["node_modules", "site-packages", "dist-packages"]);
 
+/** The folders in `CREDENTIALS_BY_FOLDER`. */
+export const SECRET_FOLDERS: ReadonlySet<string> = new Set([
+  ".ssh",
+  ".gnupg",
+  ".aws",
+  ".kube",
+  ".docker",
+  ".cargo",
+  ".gem",
+]);
+
 /** Files that tools need, and that are shown without their tokens. */
 export const TOKEN_FILES: ReadonlySet<string> = new Set([".npmrc", ".yarnrc", ".yarnrc.yml"]);
 

@@ -2,11 +2,14 @@ import { type Dirent, readdirSync } from "node:fs";
 import { errorCode } from "../../core/errors.ts";
 import type { WorkspacePolicy } from "../../core/policy.ts";
 import { joined, namesIn, onDisk, statIfPresent } from "../paths.ts";
-import { covers, type Pattern, parsePolicyPatterns, verdict } from "../patterns.ts";
-import { isSecretByDefault, PACKAGE_FOLDERS, TOKEN_FILES } from "./defaults.ts";
+import { covers, leadsThrough, type Pattern, parsePolicyPatterns, verdict } from "../patterns.ts";
+import { isSecretByDefault, PACKAGE_FOLDERS, SECRET_FOLDERS, TOKEN_FILES } from "./defaults.ts";
 
-/** `link`: a hidden symbolic link. `tokens`: a file to show without its tokens. `git`: a `.git` file or folder. */
-export type Finding = [kind: "hidden" | "link" | "tokens" | "git", path: string];
+/**
+ * `link`: a hidden symbolic link. `tokens`: a file to show without its tokens. `git`: a `.git` file or folder.
+ * `passage`: a link that a hidden path could pass through. `shown link`: any other link.
+ */
+export type Finding = [kind: "hidden" | "link" | "tokens" | "git" | "passage" | "shown link", path: string];
 
 export interface Listing {
   findings: Finding[];
@@ -44,9 +47,16 @@ export class Lister {
         listing.findings.push(["git", folder]);
       } else if (entry.isDirectory()) {
         if (this.hide.length > 0 || !PACKAGE_FOLDERS.has(name)) listing.folders.push(path);
-      } else if (!inPackages && (TOKEN_FILES.has(name) || isSecretByDefault(path, name))) {
-        if (covers(this.show, path, false)) continue;
+      } else if (
+        !inPackages &&
+        (TOKEN_FILES.has(name) || isSecretByDefault(path, name)) &&
+        !covers(this.show, path, false)
+      ) {
         listing.findings.push([TOKEN_FILES.has(name) ? "tokens" : isLink ? "link" : "hidden", path]);
+      } else if (isLink && (SECRET_FOLDERS.has(name) || leadsThrough(this.hide, path))) {
+        listing.findings.push(["passage", path]);
+      } else if (isLink && !inPackages) {
+        listing.findings.push(["shown link", path]);
       }
     }
     return listing;

@@ -27,6 +27,9 @@ export class Mask {
   /** Puts a stand-in over a file, or over what it links to, if `clean` changes its text. Says whether it did. */
   clean(path: string, clean: (text: string) => string): boolean {
     const text = readRegularFile(path, "latin1");
+    const unreadable = text === undefined ? realPathIfPresent(path) : undefined;
+    // Its owner could make it readable inside.
+    if (unreadable && statIfPresent(onDisk(unreadable))?.isFile()) this.hide(unreadable);
     const cleaned = text && clean(text);
     if (cleaned === undefined || cleaned === text) return false;
     this.replace(realPathIfPresent(path) ?? path, Buffer.from(cleaned, "latin1"));

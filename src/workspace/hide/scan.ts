@@ -11,6 +11,8 @@ import type { Finding } from "./listing.ts";
 const UNSETTLED = -1;
 /** Below this, asking another process takes longer than looking. */
 const MANY_FOLDERS = 50;
+/** Raised when a listing finds more than it did, so that older scans are not believed. */
+const SCAN_FORMAT = 2;
 
 export interface Scan {
   folders: string[];
@@ -27,7 +29,7 @@ export async function scanProject(
   stateDir: string,
   readStamps?: ReadStamps,
 ): Promise<{ findings: Finding[]; scanFile: string }> {
-  const cache = new Cache<Scan>(stateDir, "folders", root, [VERSION, policy.hide, policy.show]);
+  const cache = new Cache<Scan>(stateDir, "folders", root, [VERSION, SCAN_FORMAT, policy.hide, policy.show]);
   let scan = cache.read() ?? { folders: [""], stamps: [UNSETTLED, 0], findings: [] };
   const now =
     readStamps && scan.folders.length >= MANY_FOLDERS
