@@ -90,8 +90,6 @@ static int mount_at(const char *path, const char *type, unsigned long flags, con
   int result = mount(type, target, type, flags | MS_NOSUID, options);
   int error = errno;
   close(fd);
-  // Taking an overlay apart takes milliseconds. Held open, that waits until init exits.
-  if (result == 0 && strcmp(type, "overlay") == 0) open_in_root(root, path, O_PATH);
   errno = error;
   return result;
 }

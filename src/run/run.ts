@@ -45,7 +45,7 @@ export class Run {
   private stopReason: "stopped" | "time" | "disk" | undefined;
   private graceTimer: NodeJS.Timeout | undefined;
   private live: Promise<LivePolicy> | undefined;
-  private discarded: Promise<boolean> | undefined;
+  private discarded: Promise<void> | undefined;
 
   private constructor(parts: RunParts) {
     this.parts = parts;
@@ -122,10 +122,7 @@ export class Run {
     const changes = await attempt(() => this.exportChanges());
     if (changes && (await attempt(() => retireScratch(this.parts.folder)))) {
       // What the sandbox fails to delete, `release` does.
-      this.discarded = sandbox.discardFiles().then(
-        () => true,
-        () => false,
-      );
+      this.discarded = sandbox.discardFiles().catch(() => {});
     }
 
     const end = this.endOf(status, struck);
@@ -138,8 +135,8 @@ export class Run {
 
   async close(): Promise<void> {
     const { sandbox, release } = this.parts;
-    if (await this.discarded) sandbox.dismiss();
-    else await sandbox.stop();
+    await this.discarded;
+    await sandbox.stop();
     await release();
   }
 

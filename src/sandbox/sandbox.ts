@@ -104,6 +104,4 @@ export interface Sandbox {
   /** Deletes all that the sandbox has written. Kill its containers first. */
   discardFiles(): Promise<void>;
   stop(): Promise<void>;
-  /** Stops it without waiting for the kernel to take it apart. Kill its containers first. */
-  dismiss(): void;
 }

@@ -71,7 +71,6 @@ export async function startContainerSandbox(launcher: Launcher, options: Contain
     relaxLimits: () => limits.relax(),
     discardFiles: () => init.discard(".", privateFoldersWithMounts(steps)),
     stop: launcher.stop,
-    dismiss: launcher.dismiss,
   };
 }
 

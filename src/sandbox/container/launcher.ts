@@ -11,8 +11,6 @@ export interface Launcher {
   init: InitClient;
   /** Resolves once every process of the sandbox has ended. */
   stop(): Promise<void>;
-  /** The same without the wait, for a sandbox in which nothing runs any more. */
-  dismiss(): void;
 }
 
 export async function startLauncher(host: HostContext): Promise<Launcher> {
@@ -30,10 +28,6 @@ export async function startLauncher(host: HostContext): Promise<Launcher> {
     async stop(): Promise<void> {
       init.close();
       await ended;
-    },
-    dismiss(): void {
-      init.close();
-      child.unref();
     },
   };
 }
