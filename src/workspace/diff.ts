@@ -107,7 +107,7 @@ function keptListing(runFolder: string): KeptListing | undefined {
   return readStored<KeptListing>(join(runFolder, KEPT_LISTING));
 }
 
-function readPending(runFolder: string, { all }: DiffOptions): Pending {
+export function readPending(runFolder: string, { all }: DiffOptions): Pending {
   const ledger = readLedger(runFolder);
   return pendingOf(
     readChangeSet(runFolder) ?? emptyChangeSet(),

@@ -21,6 +21,14 @@ describe.each(USERS)("git, for $name", (user) => {
     expect(await world.host(state)).toBe(before);
   });
 
+  it("shows with --commits what history holds and the final files do not", async () => {
+    const world = await new World(user, { a: "a\n" }).commitAll();
+    await world.inside("echo buried >> a; git commit -qam add; git revert --no-edit HEAD");
+    expect(await world.ok("diff")).toMatchObject({ stdout: "", stderr: expect.stringContaining("--commits") });
+    expect((await world.ok("diff", "--commits")).stdout).toMatch(/^commit [\s\S]*\+buried[\s\S]*Revert[\s\S]*-buried/);
+    expect(await world.host("git fsck --unreachable; git log --format=%s")).toBe("first");
+  });
+
   it("brings home no hook and no configuration, and the host runs neither", async () => {
     const world = await new World(user).commitAll();
     const config = world.read(".git/config");

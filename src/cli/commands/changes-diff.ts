@@ -10,6 +10,7 @@ import {
   type ListedChange,
   listChanges,
 } from "../../workspace/diff.ts";
+import { diffCommits } from "../../workspace/diff-commits.ts";
 import { changeState } from "../../workspace/state.ts";
 import { print, printJson, say } from "../output.ts";
 import { refLines, skippedLines } from "./changes-words.ts";
@@ -17,17 +18,20 @@ import { refLines, skippedLines } from "./changes-words.ts";
 export interface DiffFlags extends DiffOptions {
   stat?: boolean;
   json?: boolean;
+  commits?: boolean;
 }
 
 export async function printDiff(selected: SelectedRun, flags: DiffFlags): Promise<void> {
   const { folder } = selected;
   if (flags.json) return printJson(listChanges(folder, flags).map((change) => ({ id: change.path, ...change })));
+  if (flags.commits) return printPatch(diffCommits(folder));
   if (flags.stat) printStat(listChanges(folder, flags));
   else await printPatch(diffChanges(folder, flags));
 
   const { summary, refs, modes = [], removed } = describeChanges(folder, flags);
   const notes = refLines(selected, refs);
-  if (summary.commits > 0) notes.unshift(`${counted(summary.commits, "commit")} made inside.`);
+  if (summary.commits > 0)
+    notes.unshift(`${counted(summary.commits, "commit")} made inside. To read each, add --commits.`);
   if (modes.length > 0 && !flags.stat) notes.push(`Modes that the patch does not show: ${listed(modes, 10)}`);
   if (summary.protected.length > 0) notes.push(`Protected: ${listed(summary.protected, 10)}`);
   if (summary.ignored > 0 && (!flags.ignored || removed)) {

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { SelectedRun } from "../../run/select.ts";
@@ -16,6 +16,9 @@ export const registerChangeCommands: Register = (program: Command, host: HostCon
     .option("--json", "list the changed paths as JSON")
     .option("--ignored", "include git-ignored files")
     .option("--all", "include what is applied already")
+    .addOption(
+      new Option("--commits", "print each new commit with its own patch instead").conflicts(["stat", "json", "all"]),
+    )
     .action(async (flags: DiffFlags, command: Command): Promise<void> => {
       const { selected, paths } = await openTarget(host, command);
       await (await import("./changes-diff.ts")).printDiff(selected, { ...flags, paths });

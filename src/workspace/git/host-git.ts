@@ -3,6 +3,8 @@ import { CordonError, errorCode } from "../../core/errors.ts";
 import { pathFromBytes, pathToBytes } from "../../core/path-bytes.ts";
 import type { Repository } from "./repository.ts";
 
+/** A small pack can expand to a history without end. */
+const TIME_LIMIT_MS = 10 * 60_000;
 const NO_PROGRAMS = ["core.hooksPath=/dev/null", "core.fsmonitor=", "core.splitIndex=false", "gc.auto=0"];
 
 export interface GitOptions {
@@ -38,11 +40,12 @@ export class HostGit {
       cwd: this.cwd,
       env: { ...this.env, ...env },
       maxBuffer: 2 ** 30,
+      timeout: TIME_LIMIT_MS,
       ...(typeof input === "number" ? { stdio: [input, "pipe", "pipe"] } : { input: input ?? "" }),
     });
     if (!result.error || errorCode(result.error) === "EPIPE") return result;
     throw new CordonError(`Cannot run git: ${result.error.message}`, {
-      remedy: "Check that git is installed and on PATH.",
+      remedy: errorCode(result.error) === "ENOENT" ? "Check that git is installed and on PATH." : undefined,
       cause: result.error,
     });
   }
