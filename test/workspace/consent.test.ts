@@ -33,10 +33,10 @@ test.each([
   ["a link that the policy protects", "mkdir infra; ln -s infra deploy", "infra/run"],
   [
     "a hooks folder that an included file names",
-    "git config include.path ../shared; git config -f shared core.hooksPath tools",
+    "git config include.path ../team; git config -f team core.hooksPath tools",
     "tools/pre-commit",
   ],
-  ["an include of an include", "git config include.path ../shared; git config -f shared include.path more", "more"],
+  ["an include of an include", "git config include.path ../team; git config -f team include.path more", "more"],
   ["a hooks folder below ~", "git config core.hooksPath '~/../host/my project/tools'", "tools/pre-commit"],
   ["hooks at the project's top", "git config core.hooksPath .", "pre-commit"],
 ])("what the host reaches through %s is protected", async (_, script, path) => {
