@@ -10,6 +10,8 @@ export interface Decision {
   approval?: string;
 }
 
+export const NO_RULE: Decision = { effect: "allow", layer: "policy", rule: "rules", reason: "No rule matches." };
+
 export interface ConnectAction {
   on: "connect";
   host: string;

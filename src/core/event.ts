@@ -1,16 +1,11 @@
-import type { Action, Decision } from "./decision.ts";
+import type { Action, Decision, HttpAction } from "./decision.ts";
 import type { Enforcement, LimitName } from "./limits.ts";
 import type { Policy } from "./policy.ts";
 
 /** Why a run ended: its command returned, a person stopped it, a limit struck, or Cordon failed. */
 export type EndReason = "exit" | "stopped" | "time" | "memory" | "disk" | "failed";
 
-interface JudgedRequest {
-  scheme: "http" | "https";
-  host: string;
-  port: number;
-  method: string;
-  path: string;
+interface JudgedRequest extends Omit<HttpAction, "on"> {
   /** With `REDACTED` for each value that could be a secret. */
   query: string;
   /** The request's traits, where it has them. Without these, `learn` and `replay` would judge it differently. */

@@ -1,4 +1,4 @@
-import type { Action, Decision, ExecAction, HttpAction } from "../core/decision.ts";
+import { type Action, type Decision, type ExecAction, type HttpAction, NO_RULE } from "../core/decision.ts";
 import { pathReadings } from "../core/http-path.ts";
 import type { NetworkPolicy, Policy } from "../core/policy.ts";
 import {
@@ -24,7 +24,6 @@ export interface Checked {
 }
 
 const FRESH_RUN: RunFacts = { tainted: false };
-const NO_RULE: Decision = { effect: "allow", layer: "policy", rule: "rules", reason: "No rule matches." };
 
 /** Puts a policy's grants and rules together as a run does, with nothing dialled, run or asked. */
 export class Checker {

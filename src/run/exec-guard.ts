@@ -1,4 +1,4 @@
-import type { Decision, ExecAction } from "../core/decision.ts";
+import { type Decision, type ExecAction, NO_RULE } from "../core/decision.ts";
 import { errorMessage } from "../core/errors.ts";
 import type { Emit } from "../core/event.ts";
 import { printable } from "../core/text.ts";
@@ -11,7 +11,6 @@ export const MOST_RECORDED = { allow: 50_000, deny: 5000 };
 const MOST_RECORDED_CHARACTERS = 8192;
 /** For one approval to cover `npm`, then `env node npm`, then `node npm`: one process, one action. */
 const CHAIN_MS = 5000;
-const NO_RULE: Decision = { effect: "allow", layer: "policy", rule: "rules", reason: "No rule matches." };
 
 /** Each way to read an attempt: as it was called, by the file that a link leads to, and as the kernel runs a script. */
 export function readingsOf({ path, file, interpreter, argv, cwd }: Omit<ExecAttempt, "pid">): ExecAction[] {
