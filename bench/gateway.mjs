@@ -83,7 +83,11 @@ for (const [index, client] of inside.entries()) {
   await once(client.child, "exit");
 }
 
-const commands = Object.values(runs).map((run) => ({ args: [...run, "true"], cwd: project }));
+// Not the passed-through policy: its `ca` also makes the run set up trust.
+const commands = [[CORDON, "run", "--quiet", "--allow", "api.test", "--"], runs.opened].map((run) => ({
+  args: [...run, "true"],
+  cwd: project,
+}));
 const [closed, opened] = timeInTurns(commands, 15);
 report("start, with / without a certificate authority", opened, closed, "ms");
 process.exit(0);
