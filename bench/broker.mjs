@@ -5,8 +5,8 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { startGitHttp } from "../test/servers/git-http.mjs";
-import { cert, inTurns, key, megabytesOf, peer, port, project, start } from "./peers.mjs";
 import { CORDON, report, timeInTurns } from "./support.mjs";
+import { cert, inTurns, key, megabytesOf, port, program, project, start } from "./traffic.mjs";
 
 const password = randomBytes(20).toString("hex");
 writeFileSync(join(project, "../password"), password);
@@ -25,8 +25,8 @@ async function finish({ child }) {
 
 const withHttp = runWith({ kind: "http", url: `https://api.test:${port}` });
 const asking = [
-  start([peer, "work", `https://127.0.0.1:${port}`], { NODE_EXTRA_CA_CERTS: cert }),
-  start([...withHttp, "node", peer, "work", `https://api.test:${port}`]),
+  start([program, "work", `https://127.0.0.1:${port}`], { NODE_EXTRA_CA_CERTS: cert }),
+  start([...withHttp, "node", program, "work", `https://api.test:${port}`]),
 ];
 const [directWait, wait] = (await inTurns(asking, "requests 1000")).map((milliseconds) => 1000 * milliseconds);
 report("a kept-alive request, brokered / direct", wait, directWait, "µs", 1 + 2000 / directWait);
@@ -42,8 +42,8 @@ git.git(
 );
 const url = `https://api.test:${git.port}/acme/app.git`;
 const cloning = [
-  start([peer, "work", url.replace("api.test", `user:${password}@127.0.0.1`)], { GIT_SSL_CAINFO: cert }),
-  start([...runWith({ kind: "git", url, can: ["fetch"] }), "node", peer, "work", url]),
+  start([program, "work", url.replace("api.test", `user:${password}@127.0.0.1`)], { GIT_SSL_CAINFO: cert }),
+  start([...runWith({ kind: "git", url, can: ["fetch"] }), "node", program, "work", url]),
 ];
 await cloning[1].ask("clone");
 const broker = Number(execFileSync("pgrep", ["-P", String(cloning[1].child.pid), "-f", "broker.js"]));

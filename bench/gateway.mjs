@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { cert, inTurns, peer, port, project, start } from "./peers.mjs";
 import { CORDON, report, timeInTurns } from "./support.mjs";
+import { cert, inTurns, port, program, project, start } from "./traffic.mjs";
 
 function runUnder(name, limits, more = {}) {
   const file = join(project, `../${name}.json`);
@@ -16,8 +16,8 @@ const runs = {
   "passed through": runUnder("passed", {}, { env: { NODE_EXTRA_CA_CERTS: cert } }),
   opened: runUnder("opened", { methods: ["GET"], paths: ["/*"] }),
 };
-const direct = start([peer, "work", `https://127.0.0.1:${port}`], { NODE_EXTRA_CA_CERTS: cert });
-const inside = Object.values(runs).map((run) => start([...run, "node", peer, "work", `https://api.test:${port}`]));
+const direct = start([program, "work", `https://127.0.0.1:${port}`], { NODE_EXTRA_CA_CERTS: cert });
+const inside = Object.values(runs).map((run) => start([...run, "node", program, "work", `https://api.test:${port}`]));
 const labels = Object.keys(runs);
 
 for (const [version, task] of Object.entries({ "HTTP/1.1": "download", "HTTP/2": "downloadOverHttp2" })) {

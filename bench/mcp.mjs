@@ -2,24 +2,24 @@
 import { once } from "node:events";
 import { copyFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { inTurns, project, start } from "./peers.mjs";
 import { CORDON, report } from "./support.mjs";
+import { inTurns, project, start } from "./traffic.mjs";
 
 const GOAL_MICROSECONDS = 2000;
-const [peer, policy] = [join(project, "mcp-peer.mjs"), join(project, "../mcp.json")];
-copyFileSync(join(import.meta.dirname, "mcp-peer.mjs"), peer);
+const [program, policy] = [join(project, "mcp.mjs"), join(project, "../mcp.json")];
+copyFileSync(join(import.meta.dirname, "programs/mcp.mjs"), program);
 const when = "action.tool.startsWith('bench__') && action.arguments.path.startsWith('/etc')";
 writeFileSync(
   policy,
   JSON.stringify({
-    mcp: { bench: { command: ["node", peer, "serve"], tools: ["*"] } },
+    mcp: { bench: { command: ["node", program, "serve"], tools: ["*"] } },
     rules: [{ name: "not-etc", on: "tool", when, then: "deny" }],
   }),
 );
 
 const clients = [
-  start([peer, "stdio", peer, "serve"]),
-  start([peer, "stdio", CORDON, "mcp", "--quiet", "--policy", policy]),
+  start([program, "stdio", program, "serve"]),
+  start([program, "stdio", CORDON, "mcp", "--quiet", "--policy", policy]),
   start([
     CORDON,
     "run",
@@ -28,7 +28,7 @@ const clients = [
     policy,
     "--",
     "node",
-    peer,
+    program,
     "http",
     "http://mcp.cordon-run.internal/mcp",
   ]),

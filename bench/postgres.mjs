@@ -10,9 +10,9 @@ import { CORDON, env, median, newProject, report } from "./support.mjs";
 
 const ROUNDS = 5;
 const project = newProject("postgres");
-const peer = join(project, "peer.cjs");
-const entryPoints = [join(import.meta.dirname, "postgres-peer.mjs")];
-buildSync({ entryPoints, outfile: peer, bundle: true, platform: "node", external: ["pg-native"] });
+const program = join(project, "program.cjs");
+const entryPoints = [join(import.meta.dirname, "programs/postgres.mjs")];
+buildSync({ entryPoints, outfile: program, bundle: true, platform: "node", external: ["pg-native"] });
 
 const server = await startPostgres();
 const policy = join(project, "../postgres.json");
@@ -44,8 +44,8 @@ function start(args, url) {
 }
 
 const clients = [
-  start([CORDON, "run", "--quiet", "--policy", policy, "--", "node", peer], server.url),
-  start([peer], server.url.replace("db.test", "127.0.0.1")),
+  start([CORDON, "run", "--quiet", "--policy", policy, "--", "node", program], server.url),
+  start([program], server.url.replace("db.test", "127.0.0.1")),
 ];
 
 /** The median microseconds of each client, the one inside first. They take turns, after a round to warm up. */

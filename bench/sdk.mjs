@@ -9,7 +9,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { build, stop } from "esbuild";
 import { ROOT } from "../scripts/steps.mjs";
-import { PEER } from "./sdk-peer.mjs";
+import { PEER_LIBRARY } from "./other-sandboxes.mjs";
 import { env, median, newProject, report } from "./support.mjs";
 
 const ROUNDS = 30;
@@ -69,7 +69,7 @@ async function inTurns(cases) {
 
 async function speed() {
   process.chdir(cwd);
-  const { SandboxManager } = await import(PEER);
+  const { SandboxManager } = await import(PEER_LIBRARY);
   await SandboxManager.initialize({
     network: { allowedDomains: ["example.com"], deniedDomains: [] },
     filesystem: { denyRead: [], allowWrite: ["."], denyWrite: [] },

@@ -5,14 +5,14 @@ import { dirname, join } from "node:path";
 
 export const CORDON = join(dirname(import.meta.dirname), "bin/cordon");
 
-const root = mkdtempSync(join(tmpdir(), "cordon-bench-"));
-process.on("exit", () => rmSync(root, { recursive: true, force: true }));
+export const scratch = mkdtempSync(join(tmpdir(), "cordon-bench-"));
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 // Without NODE_EXTRA_CA_CERTS, which triples Node's own start and would flatter every ratio.
-export const env = { PATH: process.env.PATH, HOME: process.env.HOME, CORDON_HOME: join(root, "state") };
+export const env = { PATH: process.env.PATH, HOME: process.env.HOME, CORDON_HOME: join(scratch, "state") };
 
 export function newProject(name) {
-  const project = join(root, name);
+  const project = join(scratch, name);
   mkdirSync(project);
   spawnSync("git", ["init", "--quiet"], { cwd: project, env });
   return project;
@@ -22,14 +22,18 @@ export function median(values) {
   return values.toSorted((a, b) => a - b)[values.length >> 1];
 }
 
-/** The median milliseconds of each command. They take turns, so that a busy moment hits all alike. */
-export function timeInTurns(commands, rounds) {
+/**
+ * The median milliseconds of each command: a whole `argv`, or `args` for Node, with its `cwd` and any further `env`.
+ * They take turns, so that a busy moment hits all alike.
+ */
+export function timeInTurns(commands, rounds, warmUps = 3) {
   const times = commands.map(() => []);
-  for (let round = -3; round < rounds; round++) {
-    commands.forEach(({ args, cwd }, index) => {
+  for (let round = -warmUps; round < rounds; round++) {
+    commands.forEach(({ args, argv = [process.execPath, ...args], cwd, env: more }, index) => {
+      const options = { cwd, env: { ...env, ...more }, stdio: ["ignore", "ignore", "pipe"] };
       const start = performance.now();
-      const { status, stderr } = spawnSync(process.execPath, args, { cwd, env, stdio: ["ignore", "ignore", "pipe"] });
-      if (status !== 0) throw new Error(`${args.join(" ")} failed: ${stderr}`);
+      const { status, stderr } = spawnSync(argv[0], argv.slice(1), options);
+      if (status !== 0) throw new Error(`${argv.join(" ")} failed: ${stderr}`);
       if (round >= 0) times[index].push(performance.now() - start);
     });
   }

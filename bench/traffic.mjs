@@ -7,8 +7,8 @@ import { env, median, newProject } from "./support.mjs";
 
 const ROUNDS = 5;
 export const project = newProject("traffic");
-export const [peer, key, cert] = ["peer.mjs", "../key.pem", "server.crt"].map((name) => join(project, name));
-copyFileSync(join(import.meta.dirname, "gateway-peer.mjs"), peer);
+export const [program, key, cert] = ["program.mjs", "../key.pem", "server.crt"].map((name) => join(project, name));
+copyFileSync(join(import.meta.dirname, "programs/http.mjs"), program);
 const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=bench".split(" ");
 const names = ["-addext", "subjectAltName=DNS:api.test,IP:127.0.0.1"];
 execFileSync("openssl", [...request, ...names, "-keyout", key, "-out", cert], { stdio: "ignore" });
@@ -34,7 +34,7 @@ export function start(args, more = {}) {
   };
 }
 
-const server = start([peer, "serve", key, cert]);
+const server = start([program, "serve", key, cert]);
 export const port = await server.ask("");
 
 export function megabytesOf(pid, field) {
