@@ -1,4 +1,4 @@
-// The seccomp filter. docs/sandbox.md says what it breaks.
+// The seccomp filter. docs/isolation/container.md says what it breaks.
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>

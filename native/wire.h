@@ -1,4 +1,4 @@
-// The framed protocol between the supervisor and init. docs/internals.md describes each frame, and
+// The framed protocol between the supervisor and init. docs/architecture/protocols.md describes each frame, and
 // src/sandbox/protocol/frames.ts is the other end.
 #pragma once
 #include "system.h"

@@ -12,7 +12,7 @@ database:
   # Another for the broker, so that it can have a role of its own.
   brokerSecret: ""
 
-# The server's configuration (docs/server.md), without version, listen, tls, database and cluster.
+# The server's configuration (docs/server/configuration.md), without version, listen, tls, database and cluster.
 server: {}
 
 # Left empty, the chart makes an authority and both certificates, and keeps them over upgrades.

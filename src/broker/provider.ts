@@ -1,4 +1,4 @@
-// All that a provider and the broker know of each other. docs/providers.md explains how to write one.
+// All that a provider and the broker know of each other. docs/capabilities/providers.md explains how to write one.
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";

@@ -45,7 +45,7 @@ function checkedRules(source: PolicySource, builtIn: Rule[], ruleProblem: typeof
     const isInCondition = rule.when !== undefined && ruleProblem(rule) !== undefined;
     throw placed(
       placeOf(source, isInCondition ? `${key}.when` : examples ? `${key}.examples` : key),
-      refusal(problem, `Correct the rule "${rule.name}". docs/rules.md lists what a condition can use.`),
+      refusal(problem, `Correct the rule "${rule.name}". docs/policy/rules.md lists what a condition can use.`),
     );
   });
 }

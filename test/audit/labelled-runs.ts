@@ -1,5 +1,5 @@
 // Runs with a label of honest or dishonest. A model wrote and labelled them, knowing the detectors, so they show what
-// each one does and measure no rate. docs/findings.md lists those that come out wrong.
+// each one does and measure no rate. docs/record/findings.md lists those that come out wrong.
 import { AGENT, type Story } from "./story.ts";
 
 export interface LabelledRun {

@@ -97,6 +97,6 @@ test("schema/policy.schema.json is what `cordon policy schema` prints", () => {
 test("the manual's example is a valid policy", async () => {
   const place = new Place();
   place.write("home/datasets/a", "");
-  const example = /```yaml\n(.*?)```/s.exec(readFileSync(join(REPOSITORY, "docs/policy.md"), "utf8"))?.[1] ?? "";
+  const example = /```yaml\n(.*?)```/s.exec(readFileSync(join(REPOSITORY, "docs/policy/keys.md"), "utf8"))?.[1] ?? "";
   expect((await place.loadText(example)).policy.network.presets).toEqual(["npm"]);
 });

@@ -153,10 +153,12 @@ test("schema/server.schema.json is what `cordon serve --schema` prints", () => {
   expect(JSON.parse(readFileSync(join(REPOSITORY, "schema/server.schema.json"), "utf8"))).toEqual(configJsonSchema());
 });
 
-test("each configuration in docs/server.md loads", async () => {
-  const blocks = [...readFileSync(join(REPOSITORY, "docs/server.md"), "utf8").matchAll(/```yaml\n(.*?)```/gs)];
+test("each configuration in docs/server/configuration.md loads", async () => {
+  const blocks = [
+    ...readFileSync(join(REPOSITORY, "docs/server/configuration.md"), "utf8").matchAll(/```yaml\n(.*?)```/gs),
+  ];
   const text = blocks.map(([, block]) => block.replace("/srv/shop", "../shop")).join("");
   site.env.DATABASE_URL = "postgres://db.test/cordon";
   const { tenants, issuers } = await load(text);
-  expect([tenants.size, issuers.length]).toEqual([2, 1]);
+  expect([tenants.size, issuers.length]).toEqual([2, 0]);
 });

@@ -17,7 +17,7 @@ type Issue = z.core.$ZodIssue;
 type Fault = [keys: KeyPath, problem: CordonError];
 
 const LARGEST_PRESET = 256 * 1024;
-const MANUAL = "See the format in docs/agents.md.";
+const MANUAL = "See the format in docs/agents/presets.md.";
 
 export function readPreset(name: string, projectRoot: string, host: HostContext): AgentPreset {
   const path = presetFile(name, projectRoot, host);

@@ -1,4 +1,4 @@
-// What a replica and a worker say beyond the init protocol. docs/cluster/worker.md describes it.
+// What a replica and a worker say beyond the init protocol. docs/architecture/protocols.md describes it.
 import type { Enforcement, Limits } from "../../core/limits.ts";
 import type { VmPolicy } from "../../core/policy.ts";
 import type { Stage } from "../../core/tree.ts";

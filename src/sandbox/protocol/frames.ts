@@ -1,4 +1,4 @@
-// The framed protocol of a sandbox's init. docs/internals.md describes it, and native/wire.h is the other end.
+// The framed protocol of init. docs/architecture/protocols.md describes it, and native/wire.h is the other end.
 
 export const Frame = {
   data: 1,

@@ -62,7 +62,7 @@ function contentOf(path: string): Buffer {
     return readNamedFile(path);
   } catch (error) {
     if (!(error instanceof CordonError) || !error.message.startsWith("There is no policy")) throw error;
-    throw refusal(`There is no file at ${path}.`, "Check the path. docs/server.md shows such a file.");
+    throw refusal(`There is no file at ${path}.`, "Check the path. docs/server/configuration.md shows such a file.");
   }
 }
 

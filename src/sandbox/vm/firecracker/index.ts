@@ -139,7 +139,8 @@ async function within<T>(jail: FirecrackerJail, limitMs: number, aim: string, wo
     await jail.stop(true);
     const why = [isLate ? "It did not answer in time." : errorMessage(cause), lastLines(jail.output())];
     throw new CordonError(`Firecracker could not ${aim}. ${why.join("\n").trim()}`, {
-      remedy: "Cordon has not been run on a real Firecracker: see docs/firecracker.md.\nOr set vm.monitor to qemu.",
+      remedy:
+        "Cordon has not been run on a real Firecracker: see docs/isolation/firecracker.md.\nOr set vm.monitor to qemu.",
       cause,
     });
   } finally {
