@@ -5,6 +5,8 @@ const { dirname } = require("node:path");
 const { Script } = require("node:vm");
 
 const folder = `${dirname(__dirname)}/dist/cli`;
+const dist = process.env.CORDON_DIST ?? folder;
+const THIS_NODE = `${process.version} ${process.arch}`;
 const definitions = {};
 const modules = {};
 const scripts = new Map();
@@ -17,15 +19,19 @@ function readIfPresent(path, encoding) {
   }
 }
 
+let cacheOf = (name) => readIfPresent(`${dist}/${name}.cache`);
+
+/** The build's caches serve only the Node that made them, and are in no package. */
+function chooseCaches(purpose) {
+  if (readIfPresent(`${dist}/node.cache`, "utf8") === THIS_NODE) return;
+  cacheOf = require("./own-caches.js").openOwnCaches(dist, purpose, scripts);
+}
+
 function define(name) {
-  const file = `${process.env.CORDON_DIST ?? folder}/${name}`;
+  const file = `${dist}/${name}`;
   const source = readIfPresent(file, "utf8");
-  if (source === undefined) {
-    console.error(`cordon: ${file} is missing. In ${dirname(__dirname)}, run: npm ci && npm run build`);
-    process.exit(125);
-  }
-  // V8 ignores a cache from another version of Node.
-  const script = new Script(source, { filename: file, cachedData: readIfPresent(`${file}.cache`) });
+  if (source === undefined) require("./cannot-start.js").notBuilt(file);
+  const script = new Script(source, { filename: file, cachedData: cacheOf(name) });
   scripts.set(file, script);
   Object.assign(definitions, script.runInThisContext());
 }
@@ -41,7 +47,9 @@ function load(name) {
 }
 
 exports.start = async (args) => {
-  if (args[0] === "hook" && !args.some((word) => word === "--help" || word === "-h")) {
+  const command = args.some((word) => word === "--help" || word === "-h") ? "help" : args[0];
+  chooseCaches(command === "run" || command === "hook" ? command : "other");
+  if (command === "hook") {
     define("start-hook.js");
     return load("./hook.js").hook(args.slice(1));
   }
@@ -54,5 +62,6 @@ exports.serveBroker = () => load("./broker.js").main();
 /** For the build: saves what V8 has compiled so far, and returns the names of the chunks that were used. */
 exports.saveCodeCaches = () => {
   for (const [file, script] of scripts) writeFileSync(`${file}.cache`, script.createCachedData());
+  writeFileSync(`${dist}/node.cache`, THIS_NODE);
   return Object.keys(modules);
 };
