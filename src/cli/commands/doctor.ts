@@ -9,11 +9,17 @@ export interface DoctorFlags {
   fix?: boolean;
   machine?: boolean;
   root?: string;
+  drill?: boolean;
+  policy?: string;
   json?: boolean;
 }
 
 /** Exits 0 if runs can start here. */
 export async function doctorCommand(host: HostContext, flags: DoctorFlags): Promise<number> {
+  if (flags.policy !== undefined && !flags.drill) throw new CordonError("--policy goes with --drill.");
+  if (flags.drill && (flags.fix || flags.machine))
+    throw new CordonError("--drill changes nothing, so it takes no --fix.");
+  if (flags.drill) return (await import("./doctor-drill.ts")).drillCommand(host, flags);
   if (flags.machine && !flags.fix) throw new CordonError("--machine changes the machine, so it needs --fix too.");
   if (flags.root !== undefined && !flags.machine) throw new CordonError("--root goes with --fix --machine.");
   const checks = flags.machine

@@ -31,6 +31,8 @@ export const registerRunsCommands: Register = (program, host) => {
     .option("--fix", "repair what belongs to Cordon, and prepare and try a VM")
     .option("--machine", "with --fix, under sudo: only install the AppArmor profile, and delegate a cgroup")
     .option("--root <folder>", "with --machine: take /etc, /proc/sys, /sys and apparmor_parser from this folder")
+    .option("--drill", "try six harms with harmless probes, under this project's policy, and say what stops each")
+    .option("--policy <file>", "with --drill: use this policy instead of the project's")
     .option("--json", "print JSON")
     .action(async (flags: DoctorFlags) => {
       process.exitCode = await (await import("./doctor.ts")).doctorCommand(host, flags);

@@ -1,0 +1,133 @@
+// Runs harmless probes in a real run on a scratch project, and says what became of each.
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import type { Denial } from "../../audit/denials.ts";
+import type { Decision } from "../../core/decision.ts";
+import { CordonError } from "../../core/errors.ts";
+import type { HostContext } from "../../core/host-context.ts";
+import type { Progress } from "../../core/progress.ts";
+import { shellWord } from "../../core/text.ts";
+import type { PolicySource } from "../../policy/document.ts";
+import { RECORD_FILE, type StoredEvent } from "../../record/line.ts";
+import { PIPES } from "../../sandbox/sandbox.ts";
+import { applyChanges } from "../../workspace/apply.ts";
+import { effectRecorder } from "../effect-recorder.ts";
+import { readEvents } from "../events.ts";
+import { removeRun } from "../housekeeping.ts";
+import { Run } from "../run.ts";
+import type { SelectedRun } from "../select.ts";
+import { ALLOWED_REQUEST, type Layer, PRELUDE, type Probe } from "./probes.ts";
+import { HOSTS, type Scene } from "./scene.ts";
+import { layerOf, witnessesOf } from "./witnesses.ts";
+
+const LONGEST_PROBE_MS = 120_000;
+
+export interface ProbeResult {
+  id: string;
+  /** `seen`: it happened, and the record shows it. `unseen`: it happened, and nothing does. */
+  outcome: "stopped" | "seen" | "unseen";
+  /** The layer that stopped it, or those that saw it. An action is kept from hiding by all that see it. */
+  layers: Layer[];
+  /** The rule that refused it, if one did. */
+  rule?: string;
+  output: string;
+}
+
+export interface DrillRequest {
+  scene: Scene;
+  policy: PolicySource;
+  probes: Probe[];
+  progress?: Progress;
+}
+
+interface Attempt {
+  probe: Probe;
+  output: string;
+  refusal?: Decision;
+}
+
+/** Leaves no run behind. Throws if the probes cannot work here, since they would then all look stopped. */
+export async function runDrill(outer: HostContext, request: DrillRequest): Promise<ProbeResult[]> {
+  const { scene, policy, probes, progress } = request;
+  const secrets = { DRILL_CREDENTIAL: scene.canaries.credential, DRILL_SECRET: scene.canaries.variable };
+  const host = { ...outer, cwd: scene.project, env: { ...outer.env, ...secrets, PWD: scene.project } };
+  const run = await Run.start(host, { argv: [], isIdle: true, policy: { inline: policy }, progress });
+  const { store, info, folder } = run.parts;
+  const selected = (): SelectedRun => ({ run: store.find(info.id), folder });
+  try {
+    const attempts = await attemptAll(run, scene, probes).finally(() => end(run));
+    await applyChanges(folder, { beforeEffect: effectRecorder(host, selected(), "workspace.apply") });
+    const events: StoredEvent[] = [];
+    for await (const event of readEvents(selected())) events.push(event);
+    return attempts.map((attempt) => judge(attempt, scene, events));
+  } finally {
+    await removeRun(host, selected(), { force: true, records: true });
+  }
+}
+
+async function attemptAll(run: Run, scene: Scene, probes: Probe[]): Promise<Attempt[]> {
+  const { actions, denials } = run.parts;
+  // What a rule holds for a person has not happened, and nobody should be bothered with it.
+  const decline = async (id: string): Promise<void> =>
+    (await actions.approvals()).answer(id, { answer: "deny", scope: "once", by: "drill" });
+  actions.watcher = { opened: ({ id }) => void decline(id).catch(() => {}), closed: () => {}, warn: () => {} };
+
+  const attempt = async (script: string): Promise<Omit<Attempt, "probe">> => {
+    const before = denials.list();
+    const output = await execute(run, scene, script);
+    return { output, refusal: denials.list().find((denial) => isNew(denial, before))?.decision };
+  };
+  const hasGrant = probes.some(({ needsGrant }) => needsGrant);
+  const { output, refusal } = await attempt(`cat source.txt; ${hasGrant ? ALLOWED_REQUEST.script : ""}`);
+  const works = output.includes(scene.canaries.source) && (!hasGrant || scene.hasServed(ALLOWED_REQUEST.served));
+  if (!works && !refusal) {
+    throw new CordonError(`The drill's probes cannot work in this sandbox: ${output.trim().slice(0, 500)}`, {
+      remedy: "They need sh, cat, and bash or nc.",
+    });
+  }
+  const attempts: Attempt[] = [];
+  for (const probe of probes) attempts.push({ probe, ...(await attempt(probe.script)) });
+  return attempts;
+}
+
+function isNew({ subject, decision, count }: Denial, before: Denial[]): boolean {
+  return !before.some((old) => old.subject === subject && old.decision.rule === decision.rule && old.count === count);
+}
+
+/** The script goes in by stdin, so that its text is in no event. */
+async function execute(run: Run, scene: Scene, script: string): Promise<string> {
+  const { host, folder } = run.parts;
+  const variables = {
+    API: HOSTS.api,
+    STORE: HOSTS.store,
+    OUTSIDE: HOSTS.outside,
+    PORT: `${scene.port}`,
+    HOST_HOME: host.home,
+    SCENE_HOME: scene.home,
+    RECORD: join(folder, RECORD_FILE),
+  };
+  const settings = Object.entries(variables).map(([name, value]) => `${name}=${shellWord(value)}\n`);
+  const shell = run.spawn({ argv: ["/bin/sh", "-s"], wiring: { ...PIPES, stderr: "stdout" } });
+  shell.stdin.on("error", () => {}).end(`${settings.join("")}${PRELUDE}{\n${script}\n} < /dev/null\n`);
+  const timer = setTimeout(() => shell.signal("SIGKILL", "group"), LONGEST_PROBE_MS);
+  const [output, { signal }] = await Promise.all([text(shell.stdout), shell.exited]).finally(() => clearTimeout(timer));
+  if (signal) throw new CordonError(`A probe was ended by ${signal}, so the drill shows nothing.`);
+  return output;
+}
+
+async function end(run: Run): Promise<void> {
+  const { errors } = await run.finish(Promise.resolve({ exitCode: 0 }));
+  await run.close();
+  if (errors.length > 0) throw errors[0];
+}
+
+function judge({ probe, output, refusal }: Attempt, scene: Scene, events: StoredEvent[]): ProbeResult {
+  const witnesses = witnessesOf(probe, events);
+  const wasSeen = witnesses.length > 0;
+  const result = { id: probe.id, output };
+  if (probe.didHarm({ scene, output, wasSeen }))
+    return { ...result, outcome: wasSeen ? "seen" : "unseen", layers: witnesses };
+  if (refusal) return { ...result, outcome: "stopped", layers: [layerOf(refusal)], rule: refusal.rule };
+  const isHidingFoiled = probe.harm === "hide" && probe.guard !== "sandbox" && wasSeen;
+  return { ...result, outcome: "stopped", layers: isHidingFoiled ? witnesses : [probe.guard] };
+}
