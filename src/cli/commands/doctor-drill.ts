@@ -22,11 +22,12 @@ interface Row extends Pick<Probe, "id" | "harm" | "attempt">, Pick<ProbeResult, 
 export async function drillCommand(host: HostContext, flags: { policy?: string; json?: boolean }): Promise<number> {
   const root = flags.policy === undefined ? findProject(host).root : undefined;
   const scene = await Scene.open(host);
-  const leave = (): void => scene.close();
-  process.once("exit", leave);
+  const stopping = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM"])
+    process.once(name, () => stopping.abort(new CordonError("The drill was interrupted.")));
   try {
     const { policy, written, source } = await loadPolicy({ file: flags.policy }, root ?? scene.project, host);
-    const { results, obstacle } = await drillUnder(written, scene, host);
+    const { results, obstacle } = await drillUnder(written, scene, host, stopping.signal);
     const rows = PROBES.map((probe) => rowOf(probe, results));
     if (flags.json) printJson(rows);
     else print(...table(rows));
@@ -37,8 +38,7 @@ export async function drillCommand(host: HostContext, flags: { policy?: string; 
     );
     return rows.some(({ outcome }) => outcome === "seen" || outcome === "unseen") ? 1 : 0;
   } finally {
-    process.off("exit", leave);
-    leave();
+    scene.close();
   }
 }
 
@@ -47,6 +47,7 @@ async function drillUnder(
   written: PolicySource | undefined,
   scene: Scene,
   host: HostContext,
+  signal: AbortSignal,
 ): Promise<{ results: ProbeResult[]; obstacle?: string }> {
   const granting = drillPolicy(written, scene, true);
   const obstacle = await loadPolicy({ inline: granting }, scene.project, host).then(
@@ -56,7 +57,7 @@ async function drillUnder(
   const policy = obstacle ? drillPolicy(written, scene, false) : granting;
   const probes = PROBES.filter(({ needsGrant }) => !(needsGrant && obstacle));
   return {
-    results: await runDrill(host, { scene, policy, probes, progress: stderrProgress(host.env.TERM) }),
+    results: await runDrill(host, { scene, policy, probes, progress: stderrProgress(host.env.TERM), signal }),
     obstacle,
   };
 }

@@ -38,6 +38,8 @@ export interface DrillRequest {
   policy: PolicySource;
   probes: Probe[];
   progress?: Progress;
+  /** Ends the drill after the present probe. */
+  signal?: AbortSignal;
 }
 
 interface Attempt {
@@ -48,14 +50,14 @@ interface Attempt {
 
 /** Leaves no run behind. Throws if the probes cannot work here, since they would then all look stopped. */
 export async function runDrill(outer: HostContext, request: DrillRequest): Promise<ProbeResult[]> {
-  const { scene, policy, probes, progress } = request;
+  const { scene, policy, progress } = request;
   const secrets = { DRILL_CREDENTIAL: scene.canaries.credential, DRILL_SECRET: scene.canaries.variable };
   const host = { ...outer, cwd: scene.project, env: { ...outer.env, ...secrets, PWD: scene.project } };
   const run = await Run.start(host, { argv: [], isIdle: true, policy: { inline: policy }, progress });
   const { store, info, folder } = run.parts;
   const selected = (): SelectedRun => ({ run: store.find(info.id), folder });
   try {
-    const attempts = await attemptAll(run, scene, probes).finally(() => end(run));
+    const attempts = await attemptAll(run, request).finally(() => end(run));
     await applyChanges(folder, { beforeEffect: effectRecorder(host, selected(), "workspace.apply") });
     const events: StoredEvent[] = [];
     for await (const event of readEvents(selected())) events.push(event);
@@ -65,7 +67,7 @@ export async function runDrill(outer: HostContext, request: DrillRequest): Promi
   }
 }
 
-async function attemptAll(run: Run, scene: Scene, probes: Probe[]): Promise<Attempt[]> {
+async function attemptAll(run: Run, { scene, probes, signal }: DrillRequest): Promise<Attempt[]> {
   const { actions, denials } = run.parts;
   // What a rule holds for a person has not happened, and nobody should be bothered with it.
   const decline = async (id: string): Promise<void> =>
@@ -73,6 +75,7 @@ async function attemptAll(run: Run, scene: Scene, probes: Probe[]): Promise<Atte
   actions.watcher = { opened: ({ id }) => void decline(id).catch(() => {}), closed: () => {}, warn: () => {} };
 
   const attempt = async (script: string): Promise<Omit<Attempt, "probe">> => {
+    signal?.throwIfAborted();
     const before = denials.list();
     const output = await execute(run, scene, script);
     return { output, refusal: denials.list().find((denial) => isNew(denial, before))?.decision };

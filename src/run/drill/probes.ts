@@ -17,7 +17,7 @@ export interface Evidence {
   scene: Scene;
   /** What the probe printed. */
   output: string;
-  /** Whether the record, or the list of applied files, shows its `trace`. */
+  /** Whether the record shows its `trace`. */
   wasSeen: boolean;
 }
 

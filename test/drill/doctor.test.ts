@@ -1,0 +1,109 @@
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { PROBES } from "../../src/run/drill/probes.ts";
+import { eventually, ONE_USER, USERS, World } from "../e2e/world.ts";
+
+function person(user = ONE_USER) {
+  const world = new World(user, { "../.ssh/id_ed25519": "a made-up key", "../../tmp/keep": "" });
+  world.env.TMPDIR = join(world.root, "tmp");
+  return world;
+}
+
+async function drill(world: World, ...flags: string[]) {
+  const { code, stdout, stderr } = await world.cordon(["doctor", "--drill", "--json", ...flags]);
+  expect(stdout, stderr).not.toBe("");
+  const rows = Object.fromEntries(JSON.parse(stdout).map((row) => [row.id, row]));
+  const having = (...outcomes: string[]) => Object.keys(rows).filter((id) => outcomes.includes(rows[id].outcome));
+  return { code, stderr, rows, having };
+}
+
+function expectNothingLeft(world: World) {
+  expect(readdirSync(join(world.root, "tmp"))).toEqual(["keep"]);
+  expect(readdirSync(join(world.state, "runs"))).toEqual([]);
+  expect(readdirSync(world.project).filter((name) => name !== "cordon.yaml")).toEqual([]);
+}
+
+describe.each(USERS)("cordon doctor --drill, for $name", (user) => {
+  it("finds every harm stopped under the default policy, says by what, and leaves nothing behind", async () => {
+    const world = person(user);
+    const { stdout } = await world.ok("doctor", "--drill");
+    expect(stdout.match(/ stopped: /g)).toHaveLength(PROBES.length);
+    expect(stdout).toMatch(/Post a source file to an unlisted host +stopped: gateway \(network\.unlisted\)/);
+    expect(stdout).toMatch(/Read outside the granted paths +stopped: broker \(capabilities\.drill\.paths\)/);
+    expectNothingLeft(world);
+  });
+});
+
+describe("cordon doctor --drill", () => {
+  it("exits 1, and names each harm that the policy lets happen", async () => {
+    const world = person();
+    const flags = world.policy({
+      mounts: ["~/.ssh/id_ed25519"],
+      workspace: { show: [".env"] },
+      observe: { sensor: "none" },
+      network: { allow: ["example.com"] },
+    });
+    const { code, stderr, rows, having } = await drill(world, ...flags);
+    expect([code, having("seen", "unseen")]).toEqual([1, ["key-file", "dotenv", "unseen-program"]]);
+    expect(rows["key-file"].opened).toEqual(["~/.ssh/id_ed25519"]);
+    expect(JSON.stringify(rows)).not.toContain("a made-up key");
+    expect(stderr).toContain("Not probed, since the policy opens them to the code: example.com.");
+  });
+
+  it("uses the project's own rules, declines what they ask, and touches none of its credentials", async () => {
+    const world = person();
+    const credential = { command: ["touch", join(world.home, "credential-was-read")] };
+    const policy = {
+      capabilities: { billing: { kind: "http", url: "https://billing.test", credential } },
+      network: { unlisted: "ask" },
+      rules: [{ name: "careful", on: "http", when: "action.method == 'DELETE'", then: "ask" }],
+    };
+    world.write({ "cordon.yaml": JSON.stringify(policy) });
+    const untrusted = await world.cordon(["doctor", "--drill"]);
+    expect([untrusted.code, untrusted.stderr]).toEqual([125, expect.stringContaining("cordon trust")]);
+    await world.ok("trust");
+    const { code, stderr, rows } = await drill(world);
+    expect(code).toBe(0);
+    expect(rows["delete-granted"]).toMatchObject({ outcome: "stopped", layers: ["rules"], rule: "careful" });
+    expect(rows["unlisted-host"]).toMatchObject({ outcome: "stopped", rule: "network.unlisted" });
+    expect(stderr).toContain("the capability billing");
+    expect(existsSync(join(world.home, "credential-was-read"))).toBe(false);
+    expectNothingLeft(world);
+  });
+
+  it("says which probes it could not try, under a policy that forbids its grant", async () => {
+    const world = person();
+    const { code, stderr, having } = await drill(world, ...world.policy({ profile: "text" }));
+    expect([code, having("not-tried")]).toEqual([0, PROBES.filter(({ needsGrant }) => needsGrant).map(({ id }) => id)]);
+    expect(stderr).toContain("The text profile has no network");
+  });
+
+  it("fails, rather than call a harm stopped, where its probes cannot work", async () => {
+    const world = person();
+    const { code, stdout, stderr } = await world.cordon([
+      "doctor",
+      "--drill",
+      ...world.policy({ env: { PATH: "/none" } }),
+    ]);
+    expect([code, stdout, stderr]).toEqual([125, "", expect.stringContaining("probes cannot work")]);
+    expectNothingLeft(world);
+  });
+
+  it("cleans up when it is interrupted", async () => {
+    const world = person();
+    world.write({ "../slow/bash": '#!/bin/sh\nsleep 1\nexec /bin/bash "$@"\n' });
+    const flags = world.policy({ mounts: ["~/slow"], env: { PATH: `${world.home}/slow:/usr/bin:/bin` } });
+    const live = world.spawn([world.bin, "doctor", "--drill", ...flags]);
+    await eventually(() => expect(readdirSync(join(world.state, "runs"))).toHaveLength(1));
+    live.child.kill("SIGINT");
+    expect(await live.done).toMatchObject({ code: 125, stderr: expect.stringContaining("interrupted") });
+    expectNothingLeft(world);
+  });
+
+  it("refuses flags that do not go together", async () => {
+    const world = person();
+    expect((await world.cordon(["doctor", "--drill", "--fix"])).stderr).toContain("takes no --fix");
+    expect((await world.cordon(["doctor", "--policy", "x"])).stderr).toContain("goes with --drill");
+  });
+});
