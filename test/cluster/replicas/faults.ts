@@ -74,7 +74,7 @@ export function faults(world: World) {
     await soon(() => expect(worker.log).not.toBe(""));
     expect(await sql(lines)).toBe(stored);
 
-    await sql(`update cordon_holds set token = null, replica = null where run = '${id}'`);
+    await sql(`update cordon_holds set token = null, replica = null, left_at = now() where run = '${id}'`);
     expect(await sh(other, id, api("/again"))).toBe("200");
     // The last decision that was stored may never have had its effect.
     expect([0, 1]).toContain((await connections(other, id)) - world.heard.length);
