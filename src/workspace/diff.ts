@@ -15,11 +15,12 @@ import {
   summarise,
 } from "./changes/pending.ts";
 import { type FilePatch, patchesOf } from "./diff/patch.ts";
-import { isAtOrBelow } from "./paths.ts";
+import { isCovered } from "./paths.ts";
 import { changesPath, FORMAT, readStored, type Stored } from "./stored.ts";
 
 const KEPT_PATCH = "changes.patch";
 const KEPT_LISTING = "changes.json";
+const PART_BYTES = 64 << 10;
 
 export interface DiffOptions {
   /** Relative to the project. Only changes at or below these are shown. */
@@ -72,7 +73,21 @@ export function listChanges(runFolder: string, options: DiffOptions = {}): Liste
 /** The changes as a patch that `git apply` takes. It holds the sandbox's bytes as they are. */
 export async function* diffChanges(runFolder: string, options: DiffOptions = {}): AsyncGenerator<Buffer> {
   if (keptListing(runFolder)) yield* createReadStream(join(runFolder, KEPT_PATCH));
-  else yield* patchParts(runFolder, options);
+  else yield* inLargerParts(patchParts(runFolder, options));
+}
+
+/** Passing a part on costs more than making the patch of a small file. */
+function* inLargerParts(parts: Iterable<Buffer>): Generator<Buffer> {
+  let gathered: Buffer[] = [];
+  let size = 0;
+  for (const part of parts) {
+    gathered.push(part);
+    size += part.length;
+    if (size < PART_BYTES) continue;
+    yield Buffer.concat(gathered);
+    [gathered, size] = [[], 0];
+  }
+  if (size > 0) yield Buffer.concat(gathered);
 }
 
 /** Saves the patch and its listing outside the change set, which is about to be removed. */
@@ -117,11 +132,12 @@ export function readPending(runFolder: string, { all }: DiffOptions): Pending {
 
 function* shownChanges(runFolder: string, options: DiffOptions): Generator<[Change, FilePatch[]]> {
   const { paths = [], ignored } = options;
+  const asked = new Set(paths.length > 0 ? paths : [""]);
   const objectFormat = readStart(runFolder).repositories[0]?.commit?.length === 64 ? "sha256" : "sha1";
   const data = new DataFile(changesPath(runFolder, DATA_FILE));
   try {
     for (const change of notable(readPending(runFolder, options).changes)) {
-      const isAsked = paths.length === 0 || paths.some((path) => isAtOrBelow(change.path, path));
+      const isAsked = asked.has("") || isCovered(change.path, asked);
       if (isAsked && (ignored || !change.ignored)) yield [change, patchesOf(change, { data, objectFormat })];
     }
   } finally {
@@ -130,7 +146,7 @@ function* shownChanges(runFolder: string, options: DiffOptions): Generator<[Chan
 }
 
 function* patchParts(runFolder: string, options: DiffOptions): Generator<Buffer> {
-  for (const [, patches] of shownChanges(runFolder, options)) for (const patch of patches) yield patch.bytes();
+  for (const [, patches] of shownChanges(runFolder, options)) for (const patch of patches) yield* patch.parts();
 }
 
 function listedChange([change, patches]: [Change, FilePatch[]]): ListedChange {

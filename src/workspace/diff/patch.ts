@@ -13,12 +13,19 @@ const NOTHING = Buffer.alloc(0);
 
 type Side = Exclude<Version, { kind: "directory" }> | undefined;
 
+interface Content {
+  size: number;
+  chunks(): Iterable<Buffer>;
+  /** Missing if it counts as binary. */
+  text?: Buffer;
+}
+
 export interface FilePatch {
   insertions: number;
   deletions: number;
   binary: boolean;
   /** Deferred, since a listing needs only the counts. */
-  bytes(): Buffer;
+  parts(): Iterable<Buffer>;
 }
 
 export interface PatchContext {
@@ -43,29 +50,41 @@ function patchOf(path: string, before: Side, after: Side, { data, objectFormat }
     insertions: 0,
     deletions: 0,
     binary,
-    bytes: () => Buffer.from(text, "latin1"),
+    parts: () => [Buffer.from(text, "latin1")],
   });
   if (before?.kind === "file" && after?.kind === "file" && before.hash === after.hash) return plain(modes && header);
   if ([before, after].some((side) => side?.kind === "file" && side.size > MAX_PATCH_BYTES)) {
     return plain(`${header}Binary files ${from} and ${to} differ\n`, true);
   }
 
-  const read = (side: Side): Buffer =>
-    side?.kind === "file" ? data.read(side) : side ? pathToBytes(side.target) : NOTHING;
-  const [old, fresh] = [read(before), read(after)];
-  const idOf = (side: Side, content: Buffer): string => {
-    const id = createHash(objectFormat).update(`blob ${content.length}\0`).update(content).digest("hex");
+  const [old, fresh] = [contentOf(before, data), contentOf(after, data)];
+  const idOf = (side: Side, content: Content): string => {
+    const digest = createHash(objectFormat).update(`blob ${content.size}\0`);
+    for (const chunk of content.chunks()) digest.update(chunk);
+    const id = digest.digest("hex");
     return side ? id : "0".repeat(id.length);
   };
-  const head = `${header}index ${idOf(before, old)}..${idOf(after, fresh)}${modes ? "" : ` ${gitMode(after)}`}\n`;
-  if ([old, fresh].some((content) => content.length > MAX_TEXT_BYTES || content.subarray(0, SNIFF_BYTES).includes(0))) {
-    const opening = Buffer.from(`${head}GIT binary patch\n`);
-    return { ...plain("", true), bytes: () => Buffer.concat([opening, literalBlock(fresh), literalBlock(old)]) };
+  const head = (): string =>
+    `${header}index ${idOf(before, old)}..${idOf(after, fresh)}${modes ? "" : ` ${gitMode(after)}`}\n`;
+  if (old.text === undefined || fresh.text === undefined) {
+    function* parts(): Generator<Buffer> {
+      yield Buffer.from(`${head()}GIT binary patch\n`);
+      for (const content of [fresh, old]) yield* literalBlock(content.chunks(), content.size);
+    }
+    return { ...plain("", true), parts };
   }
-  const { hunks, insertions, deletions } = diffText(old.toString("latin1"), fresh.toString("latin1"));
+  const { hunks, insertions, deletions } = diffText(old.text.toString("latin1"), fresh.text.toString("latin1"));
   // A tab tells patch tools where a name with spaces ends.
   const label = (name: string): string => (name.includes(" ") ? `${name}\t` : name);
-  return { ...plain(head + (hunks && `--- ${label(from)}\n+++ ${label(to)}\n${hunks}`)), insertions, deletions };
+  const body = hunks && `--- ${label(from)}\n+++ ${label(to)}\n${hunks}`;
+  return { insertions, deletions, binary: false, parts: () => [Buffer.from(head() + body, "latin1")] };
+}
+
+function contentOf(side: Side, data: DataFile): Content {
+  if (side?.kind === "file" && side.size > MAX_TEXT_BYTES) return { size: side.size, chunks: () => data.chunks(side) };
+  const bytes = side?.kind === "file" ? data.read(side) : side ? pathToBytes(side.target) : NOTHING;
+  const isText = !bytes.subarray(0, SNIFF_BYTES).includes(0);
+  return { size: bytes.length, chunks: () => [bytes], text: isText ? bytes : undefined };
 }
 
 function gitMode(side: Side): string {
