@@ -3,7 +3,13 @@ import { CordonError } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { pollFor } from "../core/wait.ts";
 import { removeScratch } from "../sandbox/container/scratch.ts";
-import { type ChangeState, changeState, dropStagedFiles, forgetChanges } from "../workspace/state.ts";
+import {
+  type ChangeState,
+  changeState,
+  dropStagedFiles,
+  forgetChanges,
+  listedChangeState,
+} from "../workspace/state.ts";
 import { releaseBase } from "./bases.ts";
 import { askRun, isRunning } from "./control/client.ts";
 import { refreshChanges } from "./refresh.ts";
@@ -20,7 +26,7 @@ export interface RemoveOptions {
 
 /** `unread` until a live or crashed run has exported them. */
 export function changesOf(runFolder: string): ChangeState | "unread" {
-  return existsSync(scratchOf(runFolder)) ? "unread" : changeState(runFolder);
+  return existsSync(scratchOf(runFolder)) ? "unread" : listedChangeState(runFolder);
 }
 
 /** Resolves once the run has ended and stored its changes. False if it was not running. */

@@ -1,12 +1,46 @@
 import { existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { hasSettled, writeWhole } from "../core/files.ts";
 import { INDEX_FILE, readChangeSet } from "./changes/change-set.ts";
-import { readLedger } from "./changes/ledger.ts";
+import { LEDGER_FILE, RELATED_FILE, readLedger } from "./changes/ledger.ts";
 import { pendingOf } from "./changes/pending.ts";
 import { withRunLock } from "./lock.ts";
-import { namesIn } from "./paths.ts";
-import { changesPath } from "./stored.ts";
+import { namesIn, statIfPresent } from "./paths.ts";
+import { changesPath, FORMAT, readStored, type Stored } from "./stored.ts";
 
 export type ChangeState = "none" | "unchanged" | "staged" | "applied";
+
+/** `changes.state`: a state, with the stamps of the files that it was worked out from. */
+interface KnownState extends Stored {
+  stamps: string;
+  state: ChangeState;
+}
+
+const KNOWN_STATE_FILE = "changes.state";
+const LARGEST_INDEX_READ_ANEW = 32 << 10;
+
+/** For a listing, which would otherwise read every path that any run wrote. Whatever deletes asks `changeState`. */
+export function listedChangeState(runFolder: string): ChangeState {
+  const index = statIfPresent(changesPath(runFolder, INDEX_FILE));
+  if (!index || index.size <= LARGEST_INDEX_READ_ANEW) return changeState(runFolder);
+  const sources = [index, ...[LEDGER_FILE, RELATED_FILE].map((name) => statIfPresent(changesPath(runFolder, name)))];
+  const stamps = sources.map((stats) => stats && `${stats.ino} ${stats.size} ${stats.ctimeMs}`).join();
+  const path = join(runFolder, KNOWN_STATE_FILE);
+  const known = unlessItFails(() => readStored<KnownState>(path));
+  if (known?.stamps === stamps) return known.state;
+  const isSettled = sources.every((stats) => !stats || hasSettled(stats.ctimeMs));
+  const fresh: KnownState = { version: FORMAT, stamps, state: changeState(runFolder) };
+  if (isSettled) unlessItFails(() => writeWhole(path, JSON.stringify(fresh)));
+  return fresh.state;
+}
+
+function unlessItFails<T>(step: () => T): T | undefined {
+  try {
+    return step();
+  } catch {
+    return undefined;
+  }
+}
 
 /** Git-ignored files count as staged work only until something is applied: leaving them out was a choice then. */
 export function changeState(runFolder: string): ChangeState {

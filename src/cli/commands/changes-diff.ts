@@ -11,7 +11,7 @@ import {
   listChanges,
 } from "../../workspace/diff.ts";
 import { diffCommits } from "../../workspace/diff-commits.ts";
-import { changeState } from "../../workspace/state.ts";
+import { listedChangeState } from "../../workspace/state.ts";
 import { print, printJson, say } from "../output.ts";
 import { refLines, skippedLines } from "./changes-words.ts";
 
@@ -38,7 +38,7 @@ export async function printDiff(selected: SelectedRun, flags: DiffFlags): Promis
     notes.push(`Not shown: ${counted(summary.ignored, "git-ignored file")}${removed ? "" : " (see --ignored)"}.`);
   }
   if (removed) notes.push("The run's staged files were removed. This is all that it changed, applied or not.");
-  else if (!flags.all && changeState(folder) === "applied")
+  else if (!flags.all && listedChangeState(folder) === "applied")
     notes.push("The run is applied. To see what it changed, add --all.");
   say(...notes, ...skippedLines(summary.skipped));
 }
