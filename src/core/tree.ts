@@ -6,12 +6,15 @@ export type TreeEntry =
   /** `opaque`: the folder was made anew, so what the host has below it is gone unless it is listed. */
   | { kind: "directory"; path: string; mode: number; opaque: boolean }
   /** `content` can be read only until the next entry is asked for; what is left unread is skipped. */
-  | { kind: "file"; path: string; mode: number; size: number; mtimeMs: number; content: AsyncIterable<Buffer> }
+  | { kind: "file"; path: string; mode: number; size: number; mtimeMs: number; content: Content }
   | { kind: "symlink"; path: string; target: string }
   /** A file, or a folder with all that it holds. */
   | { kind: "deleted"; path: string }
   /** A socket, FIFO or device, or something too large or too deep to carry. */
   | { kind: "unsupported"; path: string; reason: string };
+
+/** A small file's is a list, since a stream for each would cost more than all else that is done with it. */
+export type Content = AsyncIterable<Buffer> | Buffer[];
 
 /** One path of the layer that lies over the host's files. A folder comes before what it holds. */
 export type MaskEntry =

@@ -67,7 +67,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
     const scratch = changesPath(runFolder, "scratch");
     rmSync(scratch, { recursive: true, force: true });
     try {
-      const files = await planFiles(chosen, held, host, { contents, scratch, searchPath });
+      const files = planFiles(chosen, held, host, { contents, scratch, searchPath });
       if (files.conflicts.length > 0 && !options.conflicts) throw conflictError(files.conflicts);
 
       const left = notable(pending.changes).filter((change) => !choice.has(change));

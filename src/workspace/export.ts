@@ -25,13 +25,14 @@ import { Intake, type SoundEntry } from "./changes/intake.ts";
 import { type Ledger, readLedger } from "./changes/ledger.ts";
 import { type ChangeSummary, pendingOf, summarise } from "./changes/pending.ts";
 import { withRunLock } from "./lock.ts";
-import { below, isCovered, joined, namesIn, parentOf } from "./paths.ts";
+import { below, isCovered, joined, namesIn, parentOf, statIfPresent } from "./paths.ts";
 import { PROJECT_STAGE } from "./plan.ts";
 import { changesPath } from "./stored.ts";
 
 export type { ChangeSummary };
 
 const REF_FILES = /^(HEAD|packed-refs|refs|refs\/stash|refs\/(heads|tags)(\/.*)?|reftable\/.*)$/s;
+const INDEX_BYTES_OF_MANY = 100_000;
 const UNFINISHED_REBASE =
   "a rebase is unfinished inside, so HEAD stays and the files are half rebased; finish it with cordon run --continue";
 
@@ -51,7 +52,7 @@ export async function exportChanges(runFolder: string, files: StagedFiles): Prom
     const previous = readChangeSet(runFolder) ?? emptyChangeSet();
     const ledger = readLedger(runFolder);
     const generation = previous.generation + 1;
-    const data = new DataFile(changesPath(runFolder, carriedFile(generation)));
+    const data = new DataFile(changesPath(runFolder, carriedFile(generation)), { gathers: true });
     const intake = new Intake(data);
     const job: Export = { runFolder, files, start, previous, ledger, intake };
     let current = previous.generation;
@@ -60,20 +61,30 @@ export async function exportChanges(runFolder: string, files: StagedFiles): Prom
       const project = start.stages.some(({ writable }) => writable) ? files.exportTree(PROJECT_STAGE) : undefined;
       const others = start.stages.filter(({ name, writable }) => writable && name !== PROJECT_STAGE);
       for (const tree of [...others.map(({ name }) => name), HOME_TREE]) {
-        for await (const entry of intake.sound(files.exportTree(tree), () => {})) await intake.carry(tree, entry);
+        const check = intake.checker(() => {});
+        for await (const given of files.exportTree(tree)) {
+          const entry = check(given);
+          if (entry) await intake.carry(tree, entry);
+        }
       }
       const changes = project ? await exportProject(job, project) : [];
       const repositories = await exportRepositories(job, generation);
       const { carried, skipped } = intake;
+      data.close();
       const set: ChangeSet = { ...previous, generation, changes, repositories, skipped, carried };
       writeWhole(changesPath(runFolder, INDEX_FILE), JSON.stringify(set));
       current = generation;
       return summarise(pendingOf(set, ledger));
     } finally {
-      data.close();
+      data.abandon();
       removeOtherExports(runFolder, current);
     }
   });
+}
+
+/** Whether the latest export had more than about 500. */
+export function holdsManyPaths(runFolder: string): boolean {
+  return (statIfPresent(changesPath(runFolder, INDEX_FILE))?.size ?? 0) > INDEX_BYTES_OF_MANY;
 }
 
 async function exportProject(
@@ -82,16 +93,18 @@ async function exportProject(
 ): Promise<Change[]> {
   const hidden = new Set(start.hidden);
   const refused = new Set<string>();
-  const refuse = (path: string, reason: string): void => {
+  const check = intake.checker((path, reason) => {
     refused.add(path);
     if (!isGitPath(start, path)) intake.leaveOut(path, reason);
-  };
+  });
   // Most commands change no file, and need none of this code.
   const compare = async (): Promise<Comparison> =>
     new (await import("./changes/comparison.ts")).Comparison(runFolder, start, previous, ledger, intake);
   let comparison = previous.changes.some(({ inherited }) => inherited) ? await compare() : undefined;
   try {
-    for await (const entry of intake.sound(entries, refuse)) {
+    for await (const given of entries) {
+      const entry = check(given);
+      if (!entry) continue;
       if (isGitPath(start, entry.path)) {
         noteGitPath(entry, start, intake);
         await intake.carry(PROJECT_STAGE, entry);
@@ -105,13 +118,13 @@ async function exportProject(
       }
     }
     if (!comparison) return [];
-    const changes = await comparison.finish(refused);
+    const changes = comparison.finish(refused);
     const { classify } = await import("./changes/classify.ts");
     await classify(changes, comparison, start, { files, carried: intake.carried });
     comparison.contents.flush();
     return changes;
   } finally {
-    comparison?.contents.close();
+    comparison?.contents.abandon();
   }
 }
 

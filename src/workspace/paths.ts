@@ -35,6 +35,13 @@ export function isCovered(path: string, paths: ReadonlySet<string>): boolean {
   return false;
 }
 
+/** The paths, and every folder that holds one, up to the project. */
+export function withFolders(paths: Iterable<string>): Set<string> {
+  const all = new Set<string>();
+  for (const path of paths) for (let at = path; !all.has(at); at = parentOf(at)) all.add(at);
+  return all;
+}
+
 /** Puts a folder before what it holds. */
 export function byPath(a: { path: string }, b: { path: string }): number {
   return a.path < b.path ? -1 : Number(a.path > b.path);
@@ -88,7 +95,8 @@ export function readRegularFile(path: string, encoding: "utf8" | "latin1" = "utf
 
 /** Whether a path from a sandbox stays below the folder that it is joined to. */
 export function isSafeRelativePath(path: string): boolean {
-  return path.length < 4096 && !/\0|(^|\/)\.{0,2}(\/|$)/.test(path) && pathFromBytes(pathToBytes(path)) === path;
+  if (path.length >= 4096 || /\0|(^|\/)\.{0,2}(\/|$)/.test(path)) return false;
+  return !/[^ -~]/.test(path) || pathFromBytes(pathToBytes(path)) === path;
 }
 
 /** Whether some file system would take a part of `path` for `.git`: by case, a short name, or ignored characters. */

@@ -37,7 +37,7 @@ export async function restoreFiles(
   if (pending.length === 0) return [];
   const contents = new Contents(runFolder, []);
   const context = { contents, scratch: changesPath(runFolder, "scratch"), searchPath: start.searchPath };
-  const copy = async (version: Version | undefined): Promise<Version | undefined> =>
+  const copy = (version: Version | undefined): Version | undefined =>
     version?.kind === "file" ? contents.add(data.chunks(version), version.mode) : version;
   const host = new HostTree(start.base ?? start.root);
   const hidden = new Set(start.hidden);
@@ -46,12 +46,11 @@ export async function restoreFiles(
   try {
     for (const change of pending) {
       const { path } = change;
-      const inherited: Change["inherited"] = [];
-      for (const version of historyOf(change)) inherited.push((await copy(version ?? undefined)) ?? null);
-      const before = await copy(change.before);
+      const inherited = historyOf(change).map((version) => copy(version ?? undefined) ?? null);
+      const before = copy(change.before);
       const copied = { ...change, before, after: inherited.at(-1) ?? undefined, inherited };
       // Merging a file that is hidden by now would show the host's copy to the sandbox.
-      const merged = isCovered(path, hidden) ? copied : await onHostsVersion(copied, host, context);
+      const merged = isCovered(path, hidden) ? copied : onHostsVersion(copied, host, context);
       // A change that was taken back must not cover what the host has put there since.
       if (isSame(before, copied.after) && !(merged && isSame(merged.before, before))) continue;
       if (!merged) unmerged.push(path);
@@ -69,10 +68,10 @@ export async function restoreFiles(
 }
 
 /** The same change, made to what the host has now. Undefined if the two conflict. */
-async function onHostsVersion(change: Change, host: HostTree, context: MergeContext): Promise<Change | undefined> {
+function onHostsVersion(change: Change, host: HostTree, context: MergeContext): Change | undefined {
   try {
-    const before = await host.save(change.path, context.contents);
-    const resolution = await resolve(change, before, context);
+    const before = host.save(change.path, context.contents);
+    const resolution = resolve(change, before, context);
     if (resolution.outcome === "conflict") return undefined;
     const moved = { ...change, before, baseless: undefined, baseCommit: undefined };
     return resolution.outcome === "clean" ? moved : { ...moved, after: resolution.version, mtimeMs: undefined };

@@ -36,7 +36,7 @@ export async function undoApply(runFolder: string, options: UndoOptions = {}): P
       const wanted: Step[] = [];
       const edited = applied.git.flatMap((update) => movedSince(update, searchPath));
       for (const { path, from: original, to: written } of netSteps(applied.steps)) {
-        const now = await host.save(path, contents);
+        const now = host.save(path, contents);
         if (isSame(now, original)) continue;
         if (isSame(now, written) && !host.isSpecial(path)) wanted.push({ path, from: now, to: original });
         else edited.push(path);

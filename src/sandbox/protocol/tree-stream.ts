@@ -10,28 +10,35 @@ const UNSUPPORTED: Record<number, string> = {
 };
 const HEADER_SIZE = 21;
 const LONGEST_LINK = 4096;
+const LARGEST_WHOLE_FILE = 64 * 1024;
 
+/** `take` and `fill` are apart, so that bytes which have already come cost no promise. */
 class ByteReader {
   private readonly source: AsyncIterator<Buffer>;
   private held: Buffer = Buffer.alloc(0);
+  private at: number = 0;
 
   constructor(source: AsyncIterator<Buffer>) {
     this.source = source;
   }
 
-  async upTo(size: number): Promise<Buffer> {
-    while (this.held.length === 0) {
-      const next = await this.source.next();
-      if (next.done) throw new Error("The sandbox's files ended too early.");
-      this.held = next.value;
-    }
-    const part = this.held.subarray(0, size);
-    this.held = this.held.subarray(part.length);
-    return part;
+  /** Undefined unless so many are at hand. */
+  take(size: number): Buffer | undefined {
+    if (this.at + size > this.held.length) return undefined;
+    this.at += size;
+    return this.held.subarray(this.at - size, this.at);
   }
 
-  async exactly(size: number): Promise<Buffer> {
-    if (this.held.length >= size && size > 0) return this.upTo(size);
+  async upTo(size: number): Promise<Buffer> {
+    while (this.at === this.held.length) {
+      const next = await this.source.next();
+      if (next.done) throw new Error("The sandbox's files ended too early.");
+      [this.held, this.at] = [next.value, 0];
+    }
+    return this.take(Math.min(size, this.held.length - this.at)) as Buffer;
+  }
+
+  async fill(size: number): Promise<Buffer> {
     const bytes = Buffer.allocUnsafe(size);
     for (let filled = 0; filled < size; ) filled += (await this.upTo(size - filled)).copy(bytes, filled);
     return bytes;
@@ -41,45 +48,57 @@ class ByteReader {
 /** Checks the framing only. Whoever uses an entry must still check its path. */
 export async function* decodeTree(source: AsyncIterable<Buffer>): AsyncGenerator<TreeEntry> {
   const chunks = source[Symbol.asyncIterator]();
+  const reader = new ByteReader(chunks);
   try {
-    yield* entriesOf(new ByteReader(chunks));
+    for (;;) {
+      const { kind, mode, pathSize, size, mtimeMs } = readHeader(
+        reader.take(HEADER_SIZE) ?? (await reader.fill(HEADER_SIZE)),
+      );
+      if (kind === Kind.end) return;
+      const path = pathFromBytes(reader.take(pathSize) ?? (await reader.fill(pathSize)));
+      if (kind === Kind.file && size <= LARGEST_WHOLE_FILE) {
+        yield { kind: "file", path, mode, size, mtimeMs, content: [reader.take(size) ?? (await reader.fill(size))] };
+      } else if (kind === Kind.file && Number.isSafeInteger(size)) {
+        const rest = { size };
+        yield { kind: "file", path, mode, size, mtimeMs, content: partsOf(reader, rest) };
+        for await (const _unread of partsOf(reader, rest));
+      } else if (kind === Kind.link && size <= LONGEST_LINK) {
+        yield { kind: "symlink", path, target: pathFromBytes(await reader.fill(size)) };
+      } else {
+        yield bareEntry(kind, path, mode, size);
+      }
+    }
   } finally {
     await chunks.return?.();
   }
 }
 
-async function* entriesOf(reader: ByteReader): AsyncGenerator<TreeEntry> {
-  for (;;) {
-    const header = await reader.exactly(HEADER_SIZE);
-    const kind = header.readUInt8(0);
-    if (kind === Kind.end) return;
-    const mode = header.readUInt16LE(1);
-    const path = pathFromBytes(await reader.exactly(header.readUInt16LE(3)));
-    const size = Number(header.readBigUInt64LE(5));
-    const reason = UNSUPPORTED[kind];
-    if (kind === Kind.file && Number.isSafeInteger(size)) {
-      let left = size;
-      const content = async function* (): AsyncGenerator<Buffer> {
-        while (left > 0) {
-          const part = await reader.upTo(left);
-          left -= part.length;
-          yield part;
-        }
-      };
-      yield { kind: "file", path, mode, size, mtimeMs: Number(header.readBigInt64LE(13)), content: content() };
-      while (left > 0) left -= (await reader.upTo(left)).length;
-    } else if (kind === Kind.link && size <= LONGEST_LINK) {
-      yield { kind: "symlink", path, target: pathFromBytes(await reader.exactly(size)) };
-    } else if (size === 0 && (kind === Kind.folder || kind === Kind.opaqueFolder)) {
-      yield { kind: "directory", path, mode, opaque: kind === Kind.opaqueFolder };
-    } else if (size === 0 && kind === Kind.deleted) {
-      yield { kind: "deleted", path };
-    } else if (size === 0 && reason) {
-      yield { kind: "unsupported", path, reason };
-    } else {
-      throw new Error("The sandbox sent a malformed entry.");
-    }
+function readHeader(header: Buffer): Record<"kind" | "mode" | "pathSize" | "size" | "mtimeMs", number> {
+  return {
+    kind: header.readUInt8(0),
+    mode: header.readUInt16LE(1),
+    pathSize: header.readUInt16LE(3),
+    size: header.readUInt32LE(5) + header.readUInt32LE(9) * 2 ** 32,
+    mtimeMs: header.readUInt32LE(13) + header.readInt32LE(17) * 2 ** 32,
+  };
+}
+
+async function* partsOf(reader: ByteReader, rest: { size: number }): AsyncGenerator<Buffer> {
+  while (rest.size > 0) {
+    const part = await reader.upTo(rest.size);
+    rest.size -= part.length;
+    yield part;
   }
+}
+
+/** One that no bytes follow. */
+function bareEntry(kind: number, path: string, mode: number, size: number): TreeEntry {
+  const reason = UNSUPPORTED[kind];
+  if (size === 0 && (kind === Kind.folder || kind === Kind.opaqueFolder))
+    return { kind: "directory", path, mode, opaque: kind === Kind.opaqueFolder };
+  if (size === 0 && kind === Kind.deleted) return { kind: "deleted", path };
+  if (size === 0 && reason) return { kind: "unsupported", path, reason };
+  throw new Error("The sandbox sent a malformed entry.");
 }
 
 function head(kind: number, path: string, mode: number = 0, size: number = 0, mtimeMs: number = 0): Buffer {

@@ -19,7 +19,7 @@ export interface MergeContext {
 }
 
 /** What a path should become, given what the host has there now. */
-export async function resolve(change: Change, onHost: Version | undefined, context: MergeContext): Promise<Resolution> {
+export function resolve(change: Change, onHost: Version | undefined, context: MergeContext): Resolution {
   const { before, after, baseless, inherited } = change;
   if (isSame(onHost, after)) return { outcome: "clean", version: onHost };
   // An earlier apply may have written `before` with a safer mode.
@@ -38,7 +38,7 @@ export async function resolve(change: Change, onHost: Version | undefined, conte
   if (base?.hash === onHost.hash) return { outcome: "merged", version: { ...after, mode } };
   const merged = mergeText(onHost, base, after, context);
   if (!merged) return { outcome: "conflict", reason: "changed on both sides, and not text that can be merged" };
-  const version = await context.contents.add([merged.text], mode);
+  const version = context.contents.add([merged.text], mode);
   if (base && merged.isClean) return { outcome: "merged", version };
   const reason = base ? "the same lines changed on both sides" : "changed on both sides, and git has no base for it";
   return { outcome: "conflict", reason, marked: merged.isClean ? undefined : version };

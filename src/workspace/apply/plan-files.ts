@@ -1,7 +1,7 @@
 import { type Change, isSame, type Skipped } from "../changes/change-set.ts";
 import type { HostTree } from "../changes/host-tree.ts";
 import type { Step } from "../changes/ledger.ts";
-import { isAtOrBelow } from "../paths.ts";
+import { withFolders } from "../paths.ts";
 import { type MergeContext, type Resolution, resolve } from "./merge.ts";
 import { orderSteps } from "./order.ts";
 
@@ -22,22 +22,17 @@ export interface FilePlan {
 }
 
 /** `held`: the changes that this apply leaves out. */
-export async function planFiles(
-  changes: Change[],
-  held: Change[],
-  host: HostTree,
-  context: MergeContext,
-): Promise<FilePlan> {
+export function planFiles(changes: Change[], held: Change[], host: HostTree, context: MergeContext): FilePlan {
   const wanted: Step[] = [];
   const merged: string[] = [];
   const conflicts: Conflict[] = [];
   const hostAhead: string[] = [];
   for (const change of changes) {
     const { path } = change;
-    const from = await host.save(path, context.contents);
+    const from = host.save(path, context.contents);
     const resolution: Resolution = host.isSpecial(path)
       ? { outcome: "conflict", reason: "the host has a socket, FIFO or device there" }
-      : await resolve(change, from, context);
+      : resolve(change, from, context);
     const isOwn =
       resolution.outcome === "clean" || (resolution.outcome === "merged" && isSame(resolution.version, change.after));
     if (!isOwn) hostAhead.push(path);
@@ -52,7 +47,8 @@ export async function planFiles(
   const { steps, blocked, kept } = orderSteps(wanted, host);
   for (const block of blocked) conflicts.push({ ...block, marked: false });
   // A folder that waits for a held deletion is removed with it later. One with the person's files stays for good.
-  const waiting = kept.filter((folder) => held.some(({ path }) => isAtOrBelow(path, folder)));
+  const holders = withFolders(held.map(({ path }) => path));
+  const waiting = kept.filter((folder) => holders.has(folder));
   const open = new Set([...waiting, ...conflicts.filter(({ marked }) => !marked).map(({ path }) => path)]);
   const settled = changes.filter(({ path }) => !open.has(path));
   return { steps, settled, merged, conflicts, hostAhead, keptFolders: kept.filter((folder) => !open.has(folder)) };

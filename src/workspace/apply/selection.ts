@@ -2,7 +2,7 @@ import { CordonError } from "../../core/errors.ts";
 import { type Change, isFolderChange } from "../changes/change-set.ts";
 import type { Pending } from "../changes/pending.ts";
 import type { Protection } from "../changes/protection.ts";
-import { isAtOrBelow, isCovered, parentOf } from "../paths.ts";
+import { isAtOrBelow, isCovered, parentOf, withFolders } from "../paths.ts";
 
 /** Which changes a list of named paths takes, and which of them it consents to. No path means the whole project. */
 export class Selection {
@@ -14,9 +14,8 @@ export class Selection {
     this.named = new Set(paths.length > 0 ? paths : [""]);
     // Naming `src` must not be a yes to a `src/.envrc` that the person has not noticed.
     this.protectedFolders = new Set(paths.filter((path) => protection.hasWhole(path)));
-    this.ignoredFolders = new Set(
-      paths.filter((named) => changes.every(({ path, ignored }) => ignored || !isAtOrBelow(path, named))),
-    );
+    const holdsOrdinary = withFolders(changes.flatMap(({ path, ignored }) => (ignored ? [] : path)));
+    this.ignoredFolders = new Set(paths.filter((named) => !holdsOrdinary.has(named)));
   }
 
   private includes(path: string): boolean {
@@ -50,8 +49,7 @@ export class Selection {
 
 /** Refuses a named path that would do nothing. One that only a commit touches is a yes to that commit. */
 export function checkNamedPaths(paths: readonly string[], pending: Pending, hidden: readonly string[]): void {
-  const changed = new Set([""]);
-  for (const { path } of pending.changes) for (let at = path; !changed.has(at); at = parentOf(at)) changed.add(at);
+  const changed = withFolders(["", ...pending.changes.map(({ path }) => path)]);
   const idle = pending.repositories.length > 0 ? undefined : paths.find((path) => !changed.has(path));
   if (idle === undefined) return;
   if (isCovered(idle, new Set(hidden))) {

@@ -85,11 +85,11 @@ export function versionId(version: Version | null | undefined): string {
 }
 
 export function isSame(a: Version | null | undefined, b: Version | undefined): boolean {
-  return versionId(a) === versionId(b);
+  return a?.kind === b?.kind && versionId(a) === versionId(b);
 }
 
 export function isFolderChange({ before, after }: Change): boolean {
-  return [before, after].every((version) => version === undefined || version.kind === "directory");
+  return (!before || before.kind === "directory") && (!after || after.kind === "directory");
 }
 
 /** Each version that a path has had in its chain of runs, oldest first. */

@@ -26,6 +26,7 @@ export class Comparison {
   private readonly changes: Map<string, Change> = new Map();
   /** Paths below which the sandbox sees nothing of the host's. */
   private readonly cleared: Set<string> = new Set();
+  private readonly changedFolders: Map<string, boolean> = new Map();
 
   constructor(runFolder: string, start: Start, previous: ChangeSet, ledger: Ledger, intake: Intake) {
     this.start = start;
@@ -43,7 +44,10 @@ export class Comparison {
     const { path } = entry;
     const change: Change = { path };
     if (entry.kind === "file") {
-      change.after = await this.contents.add(entry.content, entry.mode);
+      const { content, mode } = entry;
+      change.after = Array.isArray(content)
+        ? this.contents.add(content, mode)
+        : await this.contents.addStream(content, mode);
       change.mtimeMs = entry.mtimeMs;
     } else if (entry.kind === "symlink") {
       change.after = { kind: "symlink", target: entry.target };
@@ -55,7 +59,7 @@ export class Comparison {
   }
 
   /** `refused`: paths that the sandbox has something at, though it could not be exported. */
-  async finish(refused: ReadonlySet<string>): Promise<Change[]> {
+  finish(refused: ReadonlySet<string>): Change[] {
     const written = new Set(this.changes.keys());
     for (const path of this.cleared) this.addDeletionsBelow(path, refused);
     // An applied deletion has left nothing on the host to find, and an undo needs its original again.
@@ -71,12 +75,12 @@ export class Comparison {
     // Deepest first, so that a folder is judged after what it holds.
     for (const change of [...this.changes.values()].sort(byPath).reverse()) {
       const { path, after } = change;
-      const base = await this.baseOf(path, after);
+      const base = this.baseOf(path, after);
       const isUnseen = base?.baseless && !written.has(path);
       if (isUnseen) this.intake.leaveOut(path, "it was made or changed on the host during the run, so it is kept");
       const staysAsFolder = !after && (holdsKept.has(path) || this.holdsUntouchable(path));
       if (!base || isUnseen || staysAsFolder) holdsKept.add(parentOf(path));
-      else changes.push({ ...change, ...base });
+      else changes.push(Object.assign(change, base));
     }
     return changes.reverse();
   }
@@ -107,7 +111,7 @@ export class Comparison {
   }
 
   /** Undefined for a path that cannot be changed. */
-  private async baseOf(path: string, after: Version | undefined): Promise<Base | undefined> {
+  private baseOf(path: string, after: Version | undefined): Base | undefined {
     const previous = this.previous.get(path);
     if (previous) {
       const { before, baseless, baseCommit, inherited } = previous;
@@ -115,7 +119,7 @@ export class Comparison {
     }
     if (this.taken.has(path)) return { before: this.taken.get(path) };
     try {
-      if (!this.host.isSpecial(path)) return await this.findBase(path, after);
+      if (!this.host.isSpecial(path)) return this.findBase(path, after);
       this.intake.leaveOut(path, "the host has a socket, FIFO or device there");
     } catch (error) {
       if (errorCode(error) !== "EACCES" && errorCode(error) !== "ENOENT") throw error;
@@ -124,12 +128,12 @@ export class Comparison {
     return undefined;
   }
 
-  private async findBase(path: string, after: Version | undefined): Promise<Base> {
-    const onHost = await this.host.save(path, this.contents);
+  private findBase(path: string, after: Version | undefined): Base {
+    const onHost = this.host.save(path, this.contents);
     if (onHost?.kind === "directory" || isSame(onHost, after) || !this.changedDuringRun(path))
       return { before: onHost };
     if (!onHost && after?.kind === "directory") return {};
-    const committed = await this.gitBase.versionOf(path, [onHost, after]);
+    const committed = this.gitBase.versionOf(path, [onHost, after]);
     // With nothing on the host, the committed file inside is more likely restored than left over.
     if (!onHost) return isSame(committed, after) ? {} : { before: committed };
     return committed ? { before: committed } : { before: onHost, baseless: true };
@@ -141,7 +145,10 @@ export class Comparison {
     // It never changes, but a copy of it has later times.
     if (this.start.base) return false;
     const stats = this.host.stat(path);
-    if (!stats) return path !== "" && this.changedDuringRun(parentOf(path));
-    return Math.floor(stats.ctimeMs) > this.start.startedAtMs || this.movedFolders.hold(path);
+    if (stats) return Math.floor(stats.ctimeMs) > this.start.startedAtMs || this.movedFolders.hold(path);
+    if (path === "") return false;
+    const folder = parentOf(path);
+    if (!this.changedFolders.has(folder)) this.changedFolders.set(folder, this.changedDuringRun(folder));
+    return this.changedFolders.get(folder) === true;
   }
 }

@@ -27,7 +27,7 @@ export class GitBase {
   }
 
   /** Git stores neither the whole mode nor a checkout's line ends, so those are taken from the file's `later` versions. */
-  async versionOf(path: string, later: (Version | undefined)[]): Promise<Version | undefined> {
+  versionOf(path: string, later: (Version | undefined)[]): Version | undefined {
     const repository = repositoryOf(this.start, path);
     if (!repository?.commit) return undefined;
     const git = new HostGit(this.start.searchPath, repository);

@@ -9,6 +9,7 @@ import { CHUNK_BYTES } from "./data-file.ts";
 export class HostTree {
   readonly root: string;
   private readonly seen: Map<string, Stats | undefined> = new Map();
+  private readonly folders: Map<string, boolean> = new Map();
 
   constructor(root: string) {
     this.root = root;
@@ -21,7 +22,12 @@ export class HostTree {
   }
 
   isFolder(path: string): boolean {
-    return this.stat(path)?.isDirectory() ?? false;
+    let isFolder = this.folders.get(path);
+    if (isFolder === undefined) {
+      isFolder = this.stat(path)?.isDirectory() ?? false;
+      this.folders.set(path, isFolder);
+    }
+    return isFolder;
   }
 
   /** A socket, FIFO or device. */
@@ -42,12 +48,13 @@ export class HostTree {
   }
 
   /** What is at a path, with a file's content saved. */
-  async save(path: string, contents: Contents): Promise<Version | undefined> {
+  save(path: string, contents: Contents): Version | undefined {
     const stats = this.stat(path);
+    if (!stats) return undefined;
     const file = onDisk(this.root, path);
-    if (stats?.isDirectory()) return { kind: "directory", mode: stats.mode & 0o7777 };
-    if (stats?.isSymbolicLink()) return { kind: "symlink", target: pathFromBytes(readlinkSync(file, "buffer")) };
-    return stats?.isFile() ? contents.add(fileChunks(file, stats.size), stats.mode & 0o7777) : undefined;
+    if (stats.isDirectory()) return { kind: "directory", mode: stats.mode & 0o7777 };
+    if (stats.isSymbolicLink()) return { kind: "symlink", target: pathFromBytes(readlinkSync(file, "buffer")) };
+    return stats.isFile() ? contents.add(fileChunks(file, stats.size), stats.mode & 0o7777) : undefined;
   }
 }
 

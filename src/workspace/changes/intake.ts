@@ -1,6 +1,6 @@
 import { CordonError } from "../../core/errors.ts";
 import { printable } from "../../core/text.ts";
-import type { TreeEntry } from "../../core/tree.ts";
+import type { Content, TreeEntry } from "../../core/tree.ts";
 import { isSafeRelativePath, nameOf, parentOf } from "../paths.ts";
 import type { Carried, Skipped } from "./change-set.ts";
 import type { DataFile } from "./data-file.ts";
@@ -32,23 +32,19 @@ export class Intake {
     if (this.reasons.size < MAX_SKIPPED) this.reasons.set(path.slice(0, 4096), reason.slice(0, 200));
   }
 
-  /** Yields the entries that make up a proper tree, and tells `refuse` of the others. */
-  async *sound(
-    entries: AsyncIterable<TreeEntry>,
-    refuse: (path: string, reason: string) => void,
-  ): AsyncGenerator<SoundEntry> {
+  /** For one tree: passes each entry that belongs in a proper tree, and tells `refuse` of the others. */
+  checker(refuse: (path: string, reason: string) => void): (entry: TreeEntry) => SoundEntry | undefined {
     const isFolder = new Map([["", true]]);
-    for await (const entry of entries) {
+    return (entry) => {
       this.count(entry);
       const fault = faultOf(entry, isFolder);
-      if (fault !== undefined || entry.kind === "unsupported") {
-        refuse(entry.path, fault ?? "");
-        continue;
-      }
+      if (fault !== undefined || entry.kind === "unsupported") return void refuse(entry.path, fault ?? "");
       isFolder.set(entry.path, entry.kind === "directory");
-      if (entry.kind === "file") yield { ...entry, mode: entry.mode & 0o777, content: exactly(entry) };
-      else yield entry.kind === "directory" ? { ...entry, mode: entry.mode & 0o777 } : entry;
-    }
+      if (entry.kind === "directory") return { ...entry, mode: entry.mode & 0o777 };
+      if (entry.kind !== "file") return entry;
+      const { kind, path, mode, size, mtimeMs } = entry;
+      return { kind, path, mode: mode & 0o777, size, mtimeMs, content: exactly(path, size, entry.content) };
+    };
   }
 
   async carry(tree: string, entry: SoundEntry): Promise<void> {
@@ -56,10 +52,10 @@ export class Intake {
       this.carried.push({ ...entry, tree });
       return;
     }
-    const { content, ...fields } = entry;
+    const { kind, path, mode, size, mtimeMs, content } = entry;
     const offset = this.data.end;
     for await (const chunk of content) this.data.append(chunk);
-    this.carried.push({ ...fields, tree, offset });
+    this.carried.push({ kind, path, mode, size, mtimeMs, tree, offset });
   }
 
   private count(entry: TreeEntry): void {
@@ -81,13 +77,22 @@ function faultOf(entry: TreeEntry, isFolder: Map<string, boolean>): string | und
   return undefined;
 }
 
-async function* exactly({ path, size, content }: Extract<TreeEntry, { kind: "file" }>): AsyncGenerator<Buffer> {
+function exactly(path: string, size: number, content: Content): Content {
+  if (!Array.isArray(content)) return streamedExactly(path, size, content);
+  if (content.reduce((length, chunk) => length + chunk.length, 0) !== size) throw wrongLength(path);
+  return content;
+}
+
+async function* streamedExactly(path: string, size: number, content: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let length = 0;
   for await (const chunk of content) {
     length += chunk.length;
     if (length > size) break;
     yield chunk;
   }
-  if (length !== size)
-    throw new CordonError(`The sandbox's export is damaged: ${printable(path)} has the wrong length.`);
+  if (length !== size) throw wrongLength(path);
+}
+
+function wrongLength(path: string): CordonError {
+  return new CordonError(`The sandbox's export is damaged: ${printable(path)} has the wrong length.`);
 }

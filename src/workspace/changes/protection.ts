@@ -1,6 +1,6 @@
 import type { Start } from "../begin.ts";
-import { below, isCovered, joined, looksLikeGitPath, nameOf, parentOf } from "../paths.ts";
-import { covers, leadsThrough, type Pattern, parseIgnoreFile, parsePolicyPatterns } from "../patterns.ts";
+import { below, joined, looksLikeGitPath, nameOf, parentOf } from "../paths.ts";
+import { leadsThrough, type Pattern, parseIgnoreFile, parsePolicyPatterns, verdict } from "../patterns.ts";
 import { obeyedByGit, stopsOnTheWay } from "./reached.ts";
 
 /** Names that something on the host runs or obeys without being asked to, at any depth. */
@@ -24,6 +24,8 @@ export class Protection {
   private readonly patterns: Pattern[];
   /** What the host reaches through its own links and git settings. */
   private readonly reached: Set<string> = new Set();
+  /** Verdicts so far, since a package tree has thousands of files in the same few folders. */
+  private readonly folders: Map<string, boolean> = new Map();
 
   constructor(start: Start) {
     this.patterns = [
@@ -47,10 +49,9 @@ export class Protection {
   /** A link counts where a protected path would pass through it. */
   has(path: string, kind: "file" | "directory" | "symlink"): boolean {
     const folded = path.toLowerCase();
-    if (folded.split("/").some((name) => PROTECTED_NAME_SET.has(name) || name.endsWith(".code-workspace"))) return true;
     // With this file a folder can become a repository, whichever commit or run brings the other parts.
     if (kind !== "directory" && nameOf(path) === "HEAD") return true;
-    if (isCovered(folded, this.reached) || covers(this.patterns, folded, kind !== "file")) return true;
+    if (this.hasFolder(parentOf(folded)) || this.hasItself(folded, kind !== "file")) return true;
     if (kind !== "symlink") return false;
     return leadsThrough(this.patterns, folded) || [...this.reached].some((target) => target.startsWith(`${folded}/`));
   }
@@ -60,17 +61,33 @@ export class Protection {
     return folder !== "" && this.has(joined(folder, "\0"), "file");
   }
 
+  private hasFolder(folded: string): boolean {
+    let isProtected = this.folders.get(folded);
+    if (isProtected === undefined) {
+      isProtected = folded !== "" && (this.hasFolder(parentOf(folded)) || this.hasItself(folded, true));
+      this.folders.set(folded, isProtected);
+    }
+    return isProtected;
+  }
+
+  private hasItself(folded: string, isFolder: boolean): boolean {
+    const name = nameOf(folded);
+    if (PROTECTED_NAME_SET.has(name) || name.endsWith(".code-workspace") || this.reached.has(folded)) return true;
+    return folded !== "" && verdict(this.patterns, folded, isFolder) === true;
+  }
+
   private reach(path: string, root: string): void {
     for (const stop of [path, ...stopsOnTheWay(path)]) {
       const relative = stop.startsWith(`${root}/`) ? below(stop, root) : undefined;
       if (relative && !looksLikeGitPath(relative)) this.reached.add(relative.toLowerCase());
     }
+    this.folders.clear();
   }
 }
 
 /** Git takes any folder with a HEAD and these for a repository, and would obey its configuration. */
 export function completesGitFolder(path: string, exists: (path: string) => boolean): boolean {
+  if (!/(^|\/)(HEAD|config|commondir)$/.test(path)) return false;
   const has = (name: string): boolean => exists(joined(parentOf(path), name));
-  const isPart = ["HEAD", "config", "commondir"].includes(nameOf(path));
-  return isPart && has("HEAD") && (has("commondir") || has("config") || has("objects"));
+  return has("HEAD") && (has("commondir") || has("config") || has("objects"));
 }
