@@ -5,7 +5,7 @@ import { startContainerSandbox } from "../sandbox/container/index.ts";
 import type { Launcher } from "../sandbox/container/launcher.ts";
 import type { LayoutOptions } from "../sandbox/container/layout.ts";
 import { KernelLimits } from "../sandbox/container/limits.ts";
-import { claimResources, releaseResources } from "./leftovers.ts";
+import { claimResources, releaseResources, releaseResourcesLater } from "./leftovers.ts";
 import { scratchOf } from "./scratch.ts";
 import type { RunParts } from "./start.ts";
 
@@ -46,7 +46,8 @@ export async function startBackEnd(request: BackEndRequest, undo: Undo): Promise
 async function startContainer(request: BackEndRequest, layout: LayoutOptions, undo: Undo): Promise<BackEnd> {
   const { store, info, folder, plan, launcher } = request;
   const limits = new KernelLimits(`cordon-${info.id}`, plan.policy.limits);
-  const release = (): Promise<void> => releaseResources(store, info.id, limits.folders);
+  const release = (later?: boolean): Promise<void> =>
+    (later ? releaseResourcesLater : releaseResources)(store, info.id, limits.folders);
   claimResources(store, info.id, limits.folders);
   undo.push(release);
   const sandbox = await startContainerSandbox(launcher as Launcher, { ...layout, scratch: scratchOf(folder), limits });

@@ -2,10 +2,10 @@ import { readdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode } from "../core/errors.ts";
 import { readTextIfPresent, removeIfPresent, writeWhole } from "../core/files.ts";
-import { isAlive, ownIdentity } from "../core/process-identity.ts";
+import { isAlive, ownIdentity, processIdentity } from "../core/process-identity.ts";
 import { pollFor } from "../core/wait.ts";
 import { removeCgroups } from "../sandbox/container/cgroups.ts";
-import { removeScratch } from "../sandbox/container/scratch.ts";
+import { removeScratch, removeScratchLater } from "../sandbox/container/scratch.ts";
 import { spentScratchOf } from "./scratch.ts";
 import type { RunStore } from "./store.ts";
 
@@ -23,9 +23,18 @@ function claimFile(store: RunStore, id: string): string {
 }
 
 /** Call before creating them, so that a crash at any point leaves nothing unlisted. */
-export function claimResources(store: RunStore, id: string, cgroups: string[]): void {
-  const claim: Claim = { version: 1, supervisor: ownIdentity(), cgroups };
+export function claimResources(store: RunStore, id: string, cgroups: string[], holder: string = ownIdentity()): void {
+  const claim: Claim = { version: 1, supervisor: holder, cgroups };
   writeWhole(claimFile(store, id), JSON.stringify(claim));
+}
+
+/** Leaves the spent files, and the claim, to a process of their own. If that is killed, the next command sweeps them. */
+export async function releaseResourcesLater(store: RunStore, id: string, cgroups: string[]): Promise<void> {
+  const isEmpty = await pollFor(() => removeCgroups(cgroups), TIME_FOR_PROCESSES_TO_DIE_MS);
+  const pid = isEmpty ? removeScratchLater(spentScratchOf(store.folderOf(id)), claimFile(store, id)) : undefined;
+  const remover = pid === undefined ? undefined : processIdentity(pid);
+  if (remover) claimResources(store, id, [], remover);
+  else await releaseResources(store, id, cgroups);
 }
 
 export async function releaseResources(store: RunStore, id: string, cgroups: string[]): Promise<void> {

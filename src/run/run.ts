@@ -5,7 +5,7 @@ import type { EndReason } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { LimitName } from "../core/limits.ts";
 import type { Container, ExitStatus, SandboxProcess, Wiring } from "../sandbox/sandbox.ts";
-import { type ChangeSummary, exportChanges } from "../workspace/export.ts";
+import { type ChangeSummary, exportChanges, holdsManyPaths } from "../workspace/export.ts";
 import type { FindingsOutcome } from "./findings-watch.ts";
 import type { LivePolicy } from "./live-policy.ts";
 import type { RunRequest } from "./plan.ts";
@@ -58,6 +58,7 @@ export class Run {
   private graceTimer: NodeJS.Timeout | undefined;
   private live: Promise<LivePolicy> | undefined;
   private discarded: Promise<void> | undefined;
+  private discardsLater = false;
 
   constructor(parts: RunParts) {
     this.parts = parts;
@@ -165,8 +166,11 @@ export class Run {
     return exported;
   }
 
-  /** Ends every process, stores the changes and closes the record. Output that is still unread can be read until `close`. */
-  async finish(last: Promise<ExitStatus>): Promise<Outcome> {
+  /**
+   * Ends every process, stores the changes and closes the record. Output that is still unread can be read until `close`.
+   * `isAboutToExit` lets the deletion of many raw writes go on after this process.
+   */
+  async finish(last: Promise<ExitStatus>, { isAboutToExit = false } = {}): Promise<Outcome> {
     const { network, watchdog, sandbox, record, store, info, denials, emit } = this.parts;
     const errors: unknown[] = [];
     const attempt = async <T>(step: () => T | Promise<T>): Promise<T | undefined> => {
@@ -204,8 +208,10 @@ export class Run {
     const changes = isEphemeral ? undefined : await attempt(() => this.exportChanges());
     if (changes) await this.parts.pod?.keepChanges();
     if ((changes || isEphemeral) && (await attempt(() => retireScratch(this.parts.folder)))) {
+      const isOnThisDisk = !this.parts.pod && sandbox.enforced.isolation === "container";
+      this.discardsLater = isAboutToExit && isOnThisDisk && holdsManyPaths(this.parts.folder);
       // What the sandbox fails to delete, `release` does.
-      this.discarded = sandbox.discardFiles().catch(() => {});
+      if (!this.discardsLater) this.discarded = sandbox.discardFiles().catch(() => {});
     }
     await attempt(() => this.parts.pod?.forget());
 
@@ -231,7 +237,7 @@ export class Run {
     const { sandbox, release } = this.parts;
     await this.discarded;
     await sandbox.stop();
-    await release();
+    await release(this.discardsLater);
   }
 
   private async forgetChanges(): Promise<void> {

@@ -77,8 +77,8 @@ export interface RunParts {
   agent?: RunAgent;
   /** Only in a run that can become tainted. */
   endTaintWatch?: () => void;
-  /** Gives back what the sandbox held on the machine, once it has stopped. */
-  release(): Promise<void>;
+  /** Gives back what the sandbox held on the machine, once it has stopped. `later` does not wait for its files to go. */
+  release(later?: boolean): Promise<void>;
 }
 
 /** Starts every layer. If one cannot start, nothing of the run is left. */

@@ -41,7 +41,10 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
           (await parts.actions.approvals()).answer(id, { ...answer, by: host.user }),
         )
       : askNotices;
-  const outcome = await run.finish(attachment.exited.finally(() => control.close()));
+  const outcome = await run.finish(
+    attachment.exited.finally(() => control.close()),
+    { isAboutToExit: true },
+  );
   const writeFailure = await attachment.detach();
   await control.drained();
   await run.close();

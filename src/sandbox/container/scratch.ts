@@ -1,4 +1,4 @@
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { chownSync, existsSync, mkdirSync } from "node:fs";
 import { CordonError } from "../../core/errors.ts";
 import type { Identity } from "./identity.ts";
@@ -16,4 +16,13 @@ export function removeScratch(path: string): void {
   spawnSync("/bin/chmod", ["-R", "u+rwX", "--", path]);
   const { stderr } = spawnSync("/bin/rm", ["-rf", "--", path], { encoding: "utf8" });
   if (existsSync(path)) throw new CordonError(`Cannot remove ${path}: ${stderr?.split("\n")[0]}`);
+}
+
+/** The same in a process that outlives this one, and removes `marker` if all went well. Returns its pid, if it started. */
+export function removeScratchLater(path: string, marker: string): number | undefined {
+  const script = '/bin/rm -rf -- "$1" || { /bin/chmod -R u+rwX -- "$1"; /bin/rm -rf -- "$1"; } && /bin/rm -f -- "$2"';
+  const options = { stdio: "ignore", env: {}, cwd: "/", detached: true } as const;
+  const remover = spawn("/bin/sh", ["-c", script, "cordon-remover", path, marker], options);
+  remover.on("error", () => {}).unref();
+  return remover.pid;
 }
