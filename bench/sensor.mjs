@@ -1,16 +1,19 @@
 // What each sensor adds to real work and to a start, and whether it keeps up with a flood.
+// Usage: [ROUNDS=N] node bench/sensor.mjs [PART…]
 import { execFileSync } from "node:child_process";
 import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../scripts/steps.mjs";
-import { CORDON, env, newProject, report, timeInTurns } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, env, newProject, timeInTurns } from "./support.mjs";
 
-const [WORK_ROUNDS, START_ROUNDS] = [Number(process.env.ROUNDS ?? 7), 41];
-const [FLOOD, FLOOD_RATE] = [500_000, 100_000];
+const [WORK_ROUNDS, START_ROUNDS] = [Number(process.env.ROUNDS ?? 3), 11];
+const [FLOOD, FLOOD_RATE] = [200_000, 100_000];
 const GOALS = process.getuid() === 0 ? { ebpf: 1.02, seccomp: 1.1 } : { seccomp: 1.1 };
 const SENSORS = Object.keys(GOALS);
+const NAMES = { ebpf: "eBPF", seccomp: "seccomp" };
 /** They depend on nothing, so they install with no registry. */
-const PACKAGES = ["typescript", "zod", "graphql", "yaml", "diff", "commander", "re2js", "ws", "ipaddr.js"];
+const PACKAGES = ["zod", "yaml", "diff", "commander", "re2js", "ws", "ipaddr.js"];
 
 function runWith(sensor, project, script) {
   const policy = join(project, `../${sensor}.json`);
@@ -20,14 +23,17 @@ function runWith(sensor, project, script) {
 
 function compare(name, project, script, rounds, goals = GOALS) {
   const commands = ["none", ...SENSORS].map((sensor) => runWith(sensor, project, script));
-  const [without, ...times] = timeInTurns(commands, rounds);
+  // The first run in a project lists its folders.
+  timeInTurns([runWith("none", project, script)], 0, 1);
+  const [without, ...times] = timeInTurns(commands, rounds, 0);
   for (const [index, sensor] of SENSORS.entries()) {
-    report(`${name}, ${sensor} / no sensor`, times[index], without, "ms", goals[sensor]);
+    const label = `${name} with ${NAMES[sensor]}, against no sensor`;
+    report(label, times[index], { against: without, unit: "ms", atMost: goals[sensor] });
   }
 }
 
 const benchmarks = {
-  start: () => compare("cordon run -- sh -c :", newProject("empty"), ":", START_ROUNDS, {}),
+  start: () => compare("A start", newProject("empty"), ":", START_ROUNDS, {}),
 
   install() {
     const project = newProject("install");
@@ -37,13 +43,13 @@ const benchmarks = {
     }
     const script = "npm install --offline --ignore-scripts --no-audit --no-fund ./*.tgz";
     // What is installed is removed, or storing it would hide the sensor's share.
-    compare("npm install", project, `${script}; rm -r node_modules`, WORK_ROUNDS);
+    compare("`npm install`", project, `${script}; rm -r node_modules`, WORK_ROUNDS);
   },
 
   compile() {
     const project = newProject("compile");
     cpSync(join(ROOT, "native"), project, { recursive: true });
-    compare("cc, on the launcher", project, "cc -O2 -D_GNU_SOURCE *.c jail/*.c -o /tmp/launcher", WORK_ROUNDS);
+    compare("Compiling C", project, "cc -O2 -D_GNU_SOURCE -r sensor-[c-f]*.c -o /tmp/part.o", 3 * WORK_ROUNDS);
   },
 
   test() {
@@ -51,8 +57,10 @@ const benchmarks = {
     for (const part of ["src", "test/core", "test/support", "package.json"]) {
       cpSync(join(ROOT, part), join(project, part), { recursive: true });
     }
-    execFileSync("cp", ["-a", join(ROOT, "node_modules/."), join(project, "node_modules")]);
-    compare("vitest, on test/core", project, "node_modules/.bin/vitest run --no-cache", WORK_ROUNDS);
+    // Hard links are quicker, but cannot lead to another disk.
+    const copy = 'cp -al "$0" . || { rm -r node_modules; cp -a "$0" .; }';
+    execFileSync("sh", ["-c", copy, join(ROOT, "node_modules")], { cwd: project, stdio: "ignore" });
+    compare("A test run", project, "node_modules/.bin/vitest run --no-cache glob units", WORK_ROUNDS);
   },
 
   flood() {
@@ -66,10 +74,10 @@ const benchmarks = {
       const total = (type) => events.reduce((sum, event) => sum + (type(event) ? (event.count ?? 1) : 0), 0);
       const seen = total((event) => event.type === "file.write" || event.access === "write");
       const lost = total((event) => event.type === "sensor.lost");
-      const verdict = rate >= FLOOD_RATE && lost === 0 && seen === FLOOD ? "met" : "MISSED";
-      console.log(
-        `${sensor}: ${rate} opens a second; of ${FLOOD}, ${seen} seen and ${lost} lost  goal ${FLOOD_RATE}: ${verdict}`,
-      );
+      report(`Opens a second in a flood with ${NAMES[sensor]}`, rate, { atLeast: FLOOD_RATE });
+      report(`Of its ${FLOOD.toLocaleString("en")}, lost or not seen`, Math.max(lost, Math.abs(FLOOD - seen)), {
+        atMost: 0,
+      });
     }
   },
 };

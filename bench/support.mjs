@@ -1,7 +1,8 @@
 import { spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 
 export const CORDON = join(dirname(import.meta.dirname), "bin/cordon");
 
@@ -45,4 +46,14 @@ export function report(name, value, base, unit, goal) {
   const verdict = goal === undefined ? "" : `goal ${goal.toFixed(2)}: ${ratio <= goal ? "met" : "MISSED"}`;
   const figures = `${value.toFixed(1)} / ${base.toFixed(1)} ${unit}`;
   console.log(`${name.padEnd(52)} ${ratio.toFixed(2).padStart(6)}  ${figures.padEnd(20)} ${verdict}`.trimEnd());
+}
+
+/** Waits until no run has files left to delete, which would take from the next one's time. */
+export async function untilTidy() {
+  const live = join(env.CORDON_HOME, "live");
+  const deadline = Date.now() + 60_000;
+  while (existsSync(live) && readdirSync(live).length > 0) {
+    if (Date.now() > deadline) throw new Error(`A run's leftovers are still listed in ${live}.`);
+    await setTimeout(20);
+  }
 }
