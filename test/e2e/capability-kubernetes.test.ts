@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { findBlock } from "../docs/pages.ts";
 import { SERVER_NAME, startKubernetes } from "../servers/kubernetes.mjs";
 import { hasTools, needsTools, TOOLS_FOLDER, tool } from "../support/tools.ts";
 import { CANARY, expectNotStored } from "./capabilities.ts";
@@ -104,6 +105,7 @@ test("everything else is refused as a Status that names the bound", async () => 
   const script = Object.keys(refusals).map((args) => `refused kubectl ${args} | tr -d '\\n'; echo`);
   const output = await world.inside(`${PRELUDE} set -o pipefail\n${script.join("\n")}`, policy({ max_replicas: 3 }));
   expect(output.split("\n")).toEqual(Object.values(refusals).map((text) => expect.stringContaining(text)));
+  expect(`${output}\n`).toContain(findBlock("docs/capabilities/kubernetes.md", "Error from server").text);
   expect((await web()).metadata.generation).toBe(1);
   // kubectl shows only its second try at exec, by SPDY, which the gateway refuses.
   expect((await world.events()).map(({ decision }) => decision?.reason)).toContain("No grant reaches pods/exec.");

@@ -93,10 +93,3 @@ test("schema/policy.schema.json is what `cordon policy schema` prints", () => {
   const stored = readFileSync(join(REPOSITORY, "schema/policy.schema.json"), "utf8");
   expect(stored).toBe(cordon(new Place(), ["policy", "schema"]).stdout);
 });
-
-test("the manual's example is a valid policy", async () => {
-  const place = new Place();
-  place.write("home/datasets/a", "");
-  const example = /```yaml\n(.*?)```/s.exec(readFileSync(join(REPOSITORY, "docs/policy/keys.md"), "utf8"))?.[1] ?? "";
-  expect((await place.loadText(example)).policy.network.presets).toEqual(["npm"]);
-});

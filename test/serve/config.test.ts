@@ -152,13 +152,3 @@ test("a replica is offered no credential, an MCP server's included, unless a bro
 test("schema/server.schema.json is what `cordon serve --schema` prints", () => {
   expect(JSON.parse(readFileSync(join(REPOSITORY, "schema/server.schema.json"), "utf8"))).toEqual(configJsonSchema());
 });
-
-test("each configuration in docs/server/configuration.md loads", async () => {
-  const blocks = [
-    ...readFileSync(join(REPOSITORY, "docs/server/configuration.md"), "utf8").matchAll(/```yaml\n(.*?)```/gs),
-  ];
-  const text = blocks.map(([, block]) => block.replace("/srv/shop", "../shop")).join("");
-  site.env.DATABASE_URL = "postgres://db.test/cordon";
-  const { tenants, issuers } = await load(text);
-  expect([tenants.size, issuers.length]).toEqual([2, 0]);
-});
