@@ -1,59 +1,60 @@
 // An install, a compile and a test run as one command, from its start to its exit, in each sandbox and in none.
 // Usage: [ROUNDS=N] node bench/work.mjs [CONTENDER…]
 import { execFileSync, spawnSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { report } from "./figures.mjs";
 import { underBubblewrap, underPeer } from "./other-sandboxes.mjs";
 import { ADDRESSES, newSampleProject, port } from "./sample-project.mjs";
-import { CORDON, env, median, scratch, untilTidy } from "./support.mjs";
+import { CORDON, env, median, scratch, timeInTurns, untilTidy } from "./support.mjs";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const SAY_TIME = "date +time=%s.%N";
 const COMMAND = ["sh", "-ec", [SAY_TIME, "npm ci", "npm run build", "npm test", SAY_TIME].join("; ")];
 const GOAL = 1.1;
 
-function underCordon(sensor) {
+function underCordon(sensor, command) {
   const policy = join(scratch, `${sensor}.json`);
   writeFileSync(policy, JSON.stringify({ network: { allow: ["npm"] }, observe: { sensor } }));
-  return [process.execPath, CORDON, "run", "--policy", policy, "--", ...COMMAND];
+  return [process.execPath, CORDON, "run", "--policy", policy, "--", ...command];
 }
 
 const CONTENDERS = {
-  plain: { argv: () => COMMAND },
+  plain: { wrap: (command) => command },
   bubblewrap: {
     label: "bubblewrap, on the host's network",
-    argv: ({ project, home }) => underBubblewrap(project, COMMAND, { writable: [home], network: true }),
+    wrap: (command, { project, home }) => underBubblewrap(project, command, { writable: [home], network: true }),
   },
   peer: {
     label: "The peer",
     address: ADDRESSES[1],
     // Its own choice of TMPDIR does not exist.
-    argv: ({ project, home }) =>
-      underPeer(project, ["env", `TMPDIR=${home}`, ...COMMAND], {
+    wrap: (command, { project, home }) =>
+      underPeer(project, ["env", `TMPDIR=${home}`, ...command], {
         writable: [home],
         allow: [`${ADDRESSES[1]}:${port}`],
       }),
   },
-  cordon: { label: "Cordon", goal: GOAL, argv: () => underCordon("auto") },
+  cordon: { label: "Cordon", goal: GOAL, wrap: (command) => underCordon("auto", command) },
   // For anyone else, the row above is this one.
   ...(process.getuid() === 0 && {
-    seccomp: { label: "Cordon with an ordinary user's sensor", goal: GOAL, argv: () => underCordon("seccomp") },
+    seccomp: {
+      label: "Cordon with an ordinary user's sensor",
+      goal: GOAL,
+      wrap: (command) => underCordon("seccomp", command),
+    },
   }),
 };
 
 const names = process.argv.length > 2 ? ["plain", ...process.argv.slice(2)] : Object.keys(CONTENDERS);
 const contenders = [...new Set(names)].map((name) => {
   if (!CONTENDERS[name]) throw new Error(`There is no contender "${name}". Choose from: ${Object.keys(CONTENDERS)}`);
-  const places = newSampleProject(name, CONTENDERS[name].address);
-  return { ...CONTENDERS[name], ...places, name, argv: CONTENDERS[name].argv(places), rounds: [] };
+  const { wrap, address } = CONTENDERS[name];
+  const places = newSampleProject(name, address);
+  // A first start reads programs from the disk, and Cordon's lists the project and plans the toolchains.
+  timeInTurns([{ argv: wrap(["true"], places), cwd: places.project, env: { HOME: places.home } }], 0, 1);
+  return { ...CONTENDERS[name], ...places, name, argv: wrap(COMMAND, places), rounds: [] };
 });
-
-/** Of the processes that this one has waited for. The kernel counts in hundredths. */
-function cpuSeconds() {
-  const fields = readFileSync("/proc/self/stat", "utf8").split(") ").at(-1).split(" ");
-  return (Number(fields[13]) + Number(fields[14])) / 100;
-}
 
 /** Each begins with an empty npm cache, no node_modules, and nothing left for the disk to write. */
 async function time({ name, argv, project, home }) {
@@ -62,7 +63,7 @@ async function time({ name, argv, project, home }) {
   }
   await untilTidy();
   execFileSync("sync", ["--file-system", scratch]);
-  const [start, cpuBefore] = [performance.now(), cpuSeconds()];
+  const start = performance.now();
   const { status, stdout, stderr } = spawnSync(argv[0], argv.slice(1), {
     encoding: "utf8",
     cwd: project,
@@ -72,8 +73,8 @@ async function time({ name, argv, project, home }) {
   const seconds = (performance.now() - start) / 1000;
   if (status !== 0 || !/Tests.* passed/.test(stdout)) throw new Error(`${argv.join(" ")} failed: ${stdout}${stderr}`);
   const [began, ended] = [...stdout.matchAll(/time=([\d.]+)/g)].map(([, time]) => Number(time));
-  const [around, cpu] = [seconds - (ended - began), cpuSeconds() - cpuBefore];
-  console.error(`${name}: ${seconds.toFixed(2)} s, ${around.toFixed(2)} around the work, ${cpu.toFixed(1)} of CPU`);
+  const around = seconds - (ended - began);
+  console.error(`${name}: ${seconds.toFixed(2)} s, of which ${around.toFixed(2)} before and after the work`);
   return { seconds, around };
 }
 
