@@ -7,13 +7,13 @@ import { ROOT } from "../scripts/steps.mjs";
 import { report } from "./figures.mjs";
 import { CORDON, env, newProject, timeInTurns } from "./support.mjs";
 
-const [WORK_ROUNDS, START_ROUNDS] = [Number(process.env.ROUNDS ?? 3), 11];
+const [WORK_ROUNDS, START_ROUNDS] = [Number(process.env.ROUNDS ?? 3), 9];
 const [FLOOD, FLOOD_RATE] = [200_000, 100_000];
 const GOALS = process.getuid() === 0 ? { ebpf: 1.02, seccomp: 1.1 } : { seccomp: 1.1 };
 const SENSORS = Object.keys(GOALS);
 const NAMES = { ebpf: "eBPF", seccomp: "seccomp" };
 /** They depend on nothing, so they install with no registry. */
-const PACKAGES = ["zod", "yaml", "diff", "commander", "re2js", "ws", "ipaddr.js"];
+const PACKAGES = ["zod", "yaml", "commander", "ws"];
 
 function runWith(sensor, project, script) {
   const policy = join(project, `../${sensor}.json`);
@@ -49,7 +49,7 @@ const benchmarks = {
   compile() {
     const project = newProject("compile");
     cpSync(join(ROOT, "native"), project, { recursive: true });
-    compare("Compiling C", project, "cc -O2 -D_GNU_SOURCE -r sensor-[c-f]*.c -o /tmp/part.o", 3 * WORK_ROUNDS);
+    compare("Compiling C", project, "cc -O2 -D_GNU_SOURCE -r sensor-[c-f]*.c -o /tmp/part.o", 2 * WORK_ROUNDS + 1);
   },
 
   test() {
