@@ -11,6 +11,8 @@ import { readPlainRun } from "./run-flags.ts";
 export async function main(args: string[]): Promise<void> {
   try {
     const host = currentHost();
+    // A press of Tab changes nothing, and has no place for messages.
+    if (args[0] === "__complete") return (await import("./completion/index.ts")).printCompletions(host, args.slice(1));
     await tidyUp(host);
     const run = args[0] === "run" ? readPlainRun(args.slice(1)) : undefined;
     if (run) process.exitCode = await (await import("./commands/run-command.ts")).runCommand(host, run.argv, run.flags);

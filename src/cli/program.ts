@@ -7,6 +7,7 @@ import { registerApprovalCommands } from "./commands/approvals.ts";
 import { registerBrokerCommand } from "./commands/broker.ts";
 import { registerChangeCommands } from "./commands/changes.ts";
 import { registerCheckCommands } from "./commands/check.ts";
+import { registerCompletionCommand } from "./commands/completion.ts";
 import { registerFindingCommands } from "./commands/findings.ts";
 import { registerGrantCommands } from "./commands/grants.ts";
 import { registerHookCommand } from "./commands/hook.ts";
@@ -19,6 +20,7 @@ import { registerRunsCommands } from "./commands/runs.ts";
 import { registerServeCommands } from "./commands/serve.ts";
 import { registerUiCommand } from "./commands/ui.ts";
 import { registerWorkerCommand } from "./commands/worker.ts";
+import { addHelp } from "./help/index.ts";
 
 const OTHER_COMMANDS: Register[] = [
   registerChangeCommands,
@@ -37,17 +39,23 @@ const OTHER_COMMANDS: Register[] = [
   registerUiCommand,
   registerHookCommand,
   registerMcpCommands,
+  registerCompletionCommand,
 ];
 
-export async function runProgram(host: HostContext, args: string[]): Promise<void> {
+export function createProgram(host: HostContext): Command {
   const program = new Command("cordon")
     .description("Runs untrusted code in a sandbox, and hands back a diff.")
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride();
   for (const register of [registerRunCommand, ...OTHER_COMMANDS]) register(program, host);
+  addHelp(program);
+  return program;
+}
+
+export async function runProgram(host: HostContext, args: string[]): Promise<void> {
   try {
-    await program.parseAsync(args, { from: "user" });
+    await createProgram(host).parseAsync(args, { from: "user" });
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
     process.exitCode = error.exitCode && EXIT_CORDON_FAILED;
