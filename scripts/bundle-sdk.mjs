@@ -21,8 +21,6 @@ export async function bundleSdk() {
     format: "esm",
     platform: "node",
     target: "node20",
-    // It looks for its WebAssembly beside its own code.
-    external: ["libpg-query"],
     banner: { js: REQUIRE },
   });
 }

@@ -2,11 +2,18 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { installAndBuild } from "./steps.mjs";
-import { installAgents, installCondaTools, installDebianTools, installNode22, prepareVm } from "./test-tools.mjs";
+import {
+  installAgents,
+  installCondaTools,
+  installDebianTools,
+  installNode22,
+  installNodeLts,
+  prepareVm,
+} from "./test-tools.mjs";
 
 const GROUPS = {
   own: [installDebianTools, installAndBuild, prepareVm],
-  conda: [installCondaTools, installNode22],
+  conda: [installCondaTools, installNode22, installNodeLts],
   agents: [installAgents],
 };
 

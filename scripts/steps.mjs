@@ -21,9 +21,21 @@ function isStale(output, inputs) {
 }
 
 export function installAndBuild() {
-  if (isStale("node_modules/.package-lock.json", ["package-lock.json"])) {
-    step("npm", ["ci", "--ignore-scripts", "--include=dev", "--loglevel=error"]);
-  }
+  installIfStale();
+  buildIfStale();
+}
+
+export function installIfStale() {
+  if (!isStale("node_modules/.package-lock.json", ["package-lock.json"])) return;
+  // An npm that runs this script hands its own flags down.
+  const here = ["--global=false", "--location=project", "--dry-run=false", `--prefix=${ROOT}`];
+  const args = ["ci", "--ignore-scripts", "--include=dev", "--loglevel=error", ...here];
+  // Windows has no program called npm.
+  if (process.env.npm_execpath?.endsWith("npm-cli.js")) step(process.execPath, [process.env.npm_execpath, ...args]);
+  else step("npm", args);
+}
+
+export function buildIfStale() {
   if (isStale("dist/cli/start.js", ["src", "console", "native", "scripts", "package-lock.json"])) {
     step(process.execPath, ["scripts/build.mjs"]);
   }

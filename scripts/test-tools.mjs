@@ -23,6 +23,7 @@ const DEBIAN = {
   "postgresql postgresql-client": "ls /usr/lib/postgresql/*/bin/initdb",
   "docker-registry skopeo umoci zstd": "docker-registry --version && skopeo --version && umoci --version && zstd -V",
   chromium: "chromium --version",
+  "zsh fish": "zsh --version && fish --version",
   "lz4 xz-utils": "lz4 -V && xz -V",
   "qemu-system-x86 e2fsprogs": "qemu-system-x86_64 --version && command -v mke2fs",
 };
@@ -85,6 +86,13 @@ export function installNode22() {
   return existsSync(NODE_22) || installFromCondaForge(dirname(dirname(NODE_22)), ["nodejs=22"]);
 }
 
+/** The current long-term release, on which the installed package is tested too. */
+export const NODE_LTS = `${TOOLS_FOLDER}-node26/bin/node`;
+
+export function installNodeLts() {
+  return existsSync(NODE_LTS) || installFromCondaForge(dirname(dirname(NODE_LTS)), ["nodejs=26"]);
+}
+
 function installFromCondaForge(prefix, missing) {
   const installer = ["micromamba", "mamba", "conda"].find((name) => spawnSync(name, ["--version"]).status === 0);
   if (!installer) {
@@ -134,8 +142,8 @@ export function prepareVm() {
   step("bin/cordon", ["doctor", "--fix"], { env: { ...process.env, CORDON_HOME: state } });
   if (process.getuid() !== 0) return;
   // Root's tests also run as nobody.
-  for (const part of ["cache/vm/kernel", "cache/vm/programs"].filter((path) => existsSync(join(state, path)))) {
-    cpSync(join(state, part), join(vmTestState(NOBODY), part), { recursive: true });
-  }
+  const kernel = "cache/vm/kernel";
+  if (existsSync(join(state, kernel)))
+    cpSync(join(state, kernel), join(vmTestState(NOBODY), kernel), { recursive: true });
   if (existsSync(vmTestState(NOBODY))) step("chown", ["-R", "--from=0", `${NOBODY}:${NOBODY}`, vmTestState(NOBODY)]);
 }

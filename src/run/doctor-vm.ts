@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { release, version } from "node:os";
 import { text } from "node:stream/consumers";
 import { CordonError, errorMessage } from "../core/errors.ts";
@@ -7,7 +7,7 @@ import type { VmPolicy } from "../core/policy.ts";
 import type { Progress } from "../core/progress.ts";
 import { counted } from "../core/text.ts";
 import { noTools } from "../policy/tools.ts";
-import { GET_A_COMPILER } from "../sandbox/container/compile.ts";
+import { BUILT_GUEST, GET_A_COMPILER } from "../sandbox/container/compile.ts";
 import { PIPES } from "../sandbox/sandbox.ts";
 import { distributionSource, NAME_A_KERNEL } from "../sandbox/vm/kernel/distribution.ts";
 import { GuestKernel } from "../sandbox/vm/kernel/index.ts";
@@ -50,7 +50,7 @@ export async function examineVm(
   const vm = await limitedOnFailure("vm", async () => {
     const { processor } = await planVm(host, "", USUAL, {});
     requireProgram("mke2fs", "e2fsprogs", host);
-    await requireStaticLibrary(host);
+    if (!existsSync(BUILT_GUEST)) await requireStaticLibrary(host);
     const tried = trial ? `a guest ran Linux ${await tryVm(host, trial)}` : "not tried (cordon doctor --fix boots one)";
     if (!processor.withoutKvm) return { status: "ok", detail: `QEMU with KVM; ${tried}` };
     const { cause, remedy } = processor.withoutKvm;

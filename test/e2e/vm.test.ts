@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
 import { release } from "node:os";
 import { join } from "node:path";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { byStamp } from "../../src/sandbox/vm/cache.ts";
 import { examineProcessor } from "../../src/sandbox/vm/machine.ts";
 import { startGitHttp } from "../servers/git-http.mjs";
@@ -17,6 +17,14 @@ const SLOW = { timeout: 600_000 };
 const ordinary = USERS.at(-1);
 const isEmulated = examineProcessor().withoutKvm !== undefined;
 const guestRelease = () => JSON.parse(readFileSync(join(GUEST_KERNEL, "manifest.json"), "utf8")).facts.release;
+
+/** Gives the world a Cordon that has to compile the guest's programs. */
+function withoutBuiltGuest(world: World) {
+  const copy = join(world.root, "installed");
+  cpSync(inject("installation"), copy, { recursive: true, filter: (path) => !path.endsWith("/cordon-guest") });
+  world.bin = join(copy, "bin/cordon");
+  return world;
+}
 
 function descendants(pid: number): number[] {
   const children = `${spawnSync("pgrep", ["-P", `${pid}`]).stdout}`.split("\n").filter(Boolean).map(Number);
@@ -198,7 +206,7 @@ describe("a VM", SLOW, () => {
   });
 
   it("boots a kernel that the policy names, saves nothing of a run, mends a damaged cache, and reports a panic", async () => {
-    const world = new World(ordinary).inVm();
+    const world = withoutBuiltGuest(new World(ordinary)).inVm();
     // A cache of its own, to damage.
     world.env.CORDON_HOME = join(world.root, "own-state");
     const cache = join(world.env.CORDON_HOME, "cache/vm");
@@ -261,6 +269,8 @@ describe("a VM", SLOW, () => {
     expect(found["guest-kernel"].detail).toMatch(new RegExp(`^Linux ${guestRelease()}, built \\d+ days? ago`));
     expect(found["not-run"].detail).toContain("Firecracker: not run");
     expect(found.vm.detail).toContain(isEmulated ? "emulated" : "KVM");
+    expect((await checks({ CC: "no-such-compiler" })).vm).toEqual(found.vm);
+    withoutBuiltGuest(world);
     expect((await checks({ CC: "no-such-compiler" })).vm).toMatchObject({
       status: "limited",
       remedy: expect.stringContaining("apt install"),

@@ -98,5 +98,8 @@ test("on another system it reaches a server, loads nothing of the engine, and sa
     console.log(hasEngine());`,
     { CORDON_URL: url, CORDON_TOKEN: "made-up" },
   ).finally(server.close);
-  expect([said, tokens]).toEqual(["Sandboxes run only on Linux. false\ntrue\n", ["Bearer made-up", undefined]]);
+  expect([said, tokens]).toEqual([
+    "Sandboxes run only on Linux. Use a Linux VM, WSL2 on Windows, or a remote server. false\ntrue\n",
+    ["Bearer made-up", undefined],
+  ]);
 });

@@ -6,15 +6,25 @@ import type { HostContext } from "../../core/host-context.ts";
 import { PACKAGE_ROOT } from "../../core/package-root.ts";
 
 const SOURCES = join(PACKAGE_ROOT, "native");
-export const BUILT_LAUNCHER: string = join(PACKAGE_ROOT, "dist/native/cordon-init");
-export const BUILT_HOOK_CLIENT: string = join(PACKAGE_ROOT, "dist/native/cordon-hook");
+export const BUILT_LAUNCHER: string = builtPath("cordon-init");
+export const BUILT_HOOK_CLIENT: string = builtPath("cordon-hook");
+/** A VM's first process. The build makes it only along with a static launcher. */
+export const BUILT_GUEST: string = builtPath("cordon-guest");
+const SHARED_WITH_GUEST = ["wire.c", "system.c", "sensor-loader.c", "sensor-layout.c"];
 
 const FLAGS = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-fstack-protector-strong"];
 const DYNAMIC = ["-fPIE", "-pie"];
+/** Runs whatever C library the machine has, and keeps its addresses random. */
+export const STATIC: string[] = ["-fPIE", "-static-pie"];
 const NO_LIBRARY = ["-static", "-nostdlib", "-ffreestanding", "-fno-stack-protector"];
 const HARDENING = ["-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2", "-Wl,-z,relro,-z,now", "-s"];
 export const GET_A_COMPILER =
   "Install one, then try again: apt install gcc libc6-dev (Debian, Ubuntu), or dnf install gcc glibc-static (Fedora). CC names another.";
+
+/** Where the build puts a program. One package can hold them for several processors. */
+export function builtPath(name: string, arch: string = process.arch): string {
+  return join(PACKAGE_ROOT, "dist/native", arch === "x64" ? name : `${name}-${arch}`);
+}
 
 /** The launcher that the build made, or else one compiled now and kept in the state folder. */
 export function findLauncher(host: HostContext): Promise<string> {
@@ -27,7 +37,7 @@ export function findHookClient(host: HostContext): Promise<string> {
 
 async function findBuilt(built: string, build: typeof compileHookClient, host: HostContext): Promise<string> {
   if (existsSync(built)) return built;
-  const cached = join(host.stateDir, "cache", `${basename(built)}-${process.arch}-${await hashOfSources()}`);
+  const cached = join(host.stateDir, "cache", `${basename(built)}-${await hashOfSources()}`);
   if (!existsSync(cached)) build(cached, host.env);
   return cached;
 }
@@ -53,6 +63,10 @@ export function compileHookClient(output: string, env: HostContext["env"]): stri
   return compile(output, [...NO_LIBRARY, ...sourcesIn(["hook"])], env);
 }
 
+export function compileGuest(output: string, env: HostContext["env"]): string {
+  return compile(output, ["-static", "-pthread", ...sourcesIn(["guest"]), ...SHARED_WITH_GUEST], env);
+}
+
 export function compile(output: string, inputs: string[], env: HostContext["env"]): string {
   const [compiler = "cc", ...options] = (env.CC?.trim() || "cc").split(/\s+/);
   const draft = `${output}.${process.pid}.draft`;
@@ -63,9 +77,10 @@ export function compile(output: string, inputs: string[], env: HostContext["env"
     encoding: "utf8",
   });
   if (errorCode(result.error) === "ENOENT") {
-    throw new CordonError(`Cordon needs a C compiler to build its launcher once, and ${compiler} was not found.`, {
-      remedy: GET_A_COMPILER,
-    });
+    throw new CordonError(
+      `This Cordon has no prebuilt launcher for ${process.arch}. It needs a C compiler to build one, and ${compiler} was not found.`,
+      { remedy: GET_A_COMPILER },
+    );
   }
   if (result.status !== 0) {
     rmSync(draft, { force: true });

@@ -28,7 +28,10 @@ export async function startLauncher(host: HostContext, isOneOfMany: boolean = fa
   });
   if (child.pid === undefined) {
     const cause = await new Promise<Error>((resolve) => child.once("error", resolve));
-    throw new CordonError(`Cannot start the launcher: ${cause.message}`, { remedy: "Run npm run build again.", cause });
+    throw new CordonError(`Cannot start the launcher: ${cause.message}`, {
+      remedy: "Install or build Cordon again.",
+      cause,
+    });
   }
   toBackground(child, host);
   const ended = new Promise((resolve) => child.on("exit", resolve));

@@ -1,9 +1,16 @@
-import { chmodSync, copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { deferred } from "../../core/deferred.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import { compile, compileLauncher, hashOfSources, sourcesIn } from "../container/compile.ts";
+import {
+  BUILT_GUEST,
+  BUILT_LAUNCHER,
+  compileGuest,
+  compileLauncher,
+  hashOfSources,
+  STATIC,
+} from "../container/compile.ts";
 import { explainFailure } from "../container/failures.ts";
 import { Frame } from "../protocol/frames.ts";
 import { InitClient } from "../protocol/init-client.ts";
@@ -17,7 +24,6 @@ import { lastLines, outputOf } from "./programs.ts";
 
 const LONGEST_BOOT_MS = 120_000;
 const PLACEHOLDER_BYTES = 1024 * 1024;
-const SHARED_SOURCES = ["wire.c", "system.c", "sensor-loader.c", "sensor-layout.c"];
 const KEPT_PROGRAMS = 3;
 const CONSOLE_LINES = 12;
 const CHANNEL_DRIVER = { serial: "virtio-console", vsock: "virtio-vsock" };
@@ -36,7 +42,7 @@ async function buildGuestImage(
   const programs = await guestPrograms(host);
   const image = { kernel: join(folder, "kernel"), initramfs: join(folder, "initramfs") };
   const entries = [
-    ...["init", "launcher"].map((name) => ({ name, content: readFileSync(join(programs, name)) })),
+    ...Object.entries(programs).map(([name, path]) => ({ name, content: readFileSync(path) })),
     { name: "modules" },
     ...kernel.modules().map(({ name, content }) => ({ name: `modules/${name}`, content })),
   ];
@@ -46,21 +52,22 @@ async function buildGuestImage(
   for (const path of Object.values(image)) chmodSync(path, 0o644);
   const kernelArguments = [...KERNEL_ARGUMENTS];
   if (machine.accelerator === "emulation") {
-    kernelArguments.push(...EMULATED_ARGUMENTS, `tsc_early_khz=${Number(await outputOf([join(programs, "init")]))}`);
+    kernelArguments.push(...EMULATED_ARGUMENTS, `tsc_early_khz=${Number(await outputOf([programs.init]))}`);
   }
   return { ...image, kernelArguments, initArgument: monitor.channel };
 }
 
 /** Static, since a guest has no library until it has the host's files, and with an image never has the host's. */
-async function guestPrograms(host: HostContext): Promise<string> {
+async function guestPrograms(host: HostContext): Promise<{ init: string; launcher: string }> {
+  if (existsSync(BUILT_GUEST)) return { init: BUILT_GUEST, launcher: BUILT_LAUNCHER };
   const folder = new CachedFolder<true>(join(vmCache(host), "programs", await hashOfSources()), byContent);
   await folder.ensure(async (draft) => {
-    compile(join(draft, "init"), ["-static", "-pthread", ...sourcesIn(["guest"]), ...SHARED_SOURCES], host.env);
-    compileLauncher(join(draft, "launcher"), host.env, ["-static"]);
+    compileGuest(join(draft, "init"), host.env);
+    compileLauncher(join(draft, "launcher"), host.env, STATIC);
     return true;
   });
   folder.outlast(KEPT_PROGRAMS);
-  return folder.path;
+  return { init: join(folder.path, "init"), launcher: join(folder.path, "launcher") };
 }
 
 /** Boots a guest until its init says hello, and saves it in `folder`. It is given nothing of any run. */

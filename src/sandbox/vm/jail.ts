@@ -47,7 +47,10 @@ export async function startJail({ host, folder, cgroups, steps, passed = [], lis
   });
   if (child.pid === undefined) {
     const cause = await new Promise<Error>((resolve) => child.once("error", resolve));
-    throw new CordonError(`Cannot start the launcher: ${cause.message}`, { remedy: "Run npm run build again.", cause });
+    throw new CordonError(`Cannot start the launcher: ${cause.message}`, {
+      remedy: "Install or build Cordon again.",
+      cause,
+    });
   }
   toBackground(child, host);
   const ended = new Promise((resolve) => child.on("exit", resolve));

@@ -30,10 +30,21 @@ export async function driverFor({ url: given, token, ca, fetch, catalogue }: Con
   }
   const [stray] = Object.entries({ token, ca, fetch }).filter(([, value]) => value !== undefined);
   if (stray) throw invalidOption(stray[0], "It is for a server, and none is named.", "Give url, or set CORDON_URL.");
-  if (process.platform !== "linux") {
-    const remedy = "Start cordon serve on Linux, and give its url and a token.";
-    throw new SandboxError("unavailable", "Sandboxes run only on Linux.", { remedy });
-  }
+  requireFitMachine();
   local ??= import("./this-machine.ts");
   return (await local).driverOfThisMachine(catalogue);
+}
+
+function requireFitMachine(): void {
+  if (process.platform !== "linux") {
+    // In the message too, since an uncaught error shows little else.
+    const ways = "Use a Linux VM, WSL2 on Windows, or a remote server.";
+    const remedy = "For a server: start cordon serve on Linux, and give its url and a token.";
+    throw new SandboxError("unavailable", `Sandboxes run only on Linux. ${ways}`, { remedy });
+  }
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  if (major < 20 || (major === 20 && minor < 11)) {
+    const message = `Cordon needs Node 20.11 or later, and this is ${process.versions.node}.`;
+    throw new SandboxError("unavailable", message, { remedy: "Install a current one from https://nodejs.org." });
+  }
 }
