@@ -1,6 +1,6 @@
 // Makes all that the package holds. npm runs this before it packs, in an install from git, and after npm ci in a clone.
 import { spawnSync } from "node:child_process";
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, rmSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
 import { buildIfStale, installIfStale, ROOT } from "./steps.mjs";
 
@@ -12,6 +12,20 @@ if (isPacking || !existsSync(join(ROOT, "node_modules/esbuild"))) installIfStale
 buildIfStale();
 await (await import("./licences.mjs")).writeLicences();
 if (isPacking) await buildForOtherMachines();
+else unlinkTemporaryClone();
+
+/**
+ * In a global install from git, an inner npm first links the temporary clone into the prefix. The outer one, which runs
+ * this script last, would unpack through that link, and then delete the clone.
+ */
+function unlinkTemporaryClone() {
+  const { npm_config_global, npm_config_global_prefix, _PACOTE_NO_PREPARE_: isInner } = process.env;
+  if (npm_config_global !== "true" || isInner || !/_cacache\/tmp\/git-clone[^/]+$/.test(ROOT)) return;
+  const installed = `${npm_config_global_prefix}/lib/node_modules/cordon`;
+  if (!existsSync(installed) || realpathSync(installed) !== ROOT) return;
+  unlinkSync(installed);
+  mkdirSync(installed);
+}
 
 async function buildForOtherMachines() {
   const { buildNative } = await import("./build-native.mjs");

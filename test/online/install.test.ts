@@ -12,9 +12,12 @@ import { useRegistry } from "./registry.ts";
 
 const IS_EVERY = Boolean(process.env.CORDON_TEST_EVERY_INSTALL);
 const SLOW = 1_200_000;
-const NODES = { "this Node": process.execPath, "the current LTS": NODE_LTS };
-const FLAGS = { "a project's dependency": "", global: "--global --install-links" };
-const QUICK = ["this Node, a project's dependency", "the current LTS, global"];
+const PLACES = [
+  ["globally, on the current LTS", NODE_LTS, "--global"],
+  ["in a project, on this Node", process.execPath, ""],
+  ["globally, on this Node", process.execPath, "--global"],
+  ["in a project, on the current LTS", NODE_LTS, ""],
+];
 
 const PROJECT = {
   ".gitignore": "node_modules\n",
@@ -129,24 +132,20 @@ test("the package holds what is read at run time, its manual and the licences, a
   for (const name of ["commander", "libpg-query", "preact", "yaml", "zod"]) expect(notices).toContain(`=\n${name} `);
 });
 
-for (const [nodeName, node] of Object.entries(NODES)) {
-  for (const [where, flags] of Object.entries(FLAGS)) {
-    const name = `${nodeName}, ${where}`;
-    if (!IS_EVERY && !QUICK.includes(name)) continue;
-    describe.skipIf(!existsSync(node))(`on ${name} (the LTS needs micromamba)`, { timeout: SLOW }, () => {
-      test("the tarball runs the README's example and the SDK, with no script and no compiler", async () => {
-        const { world, npm } = userWith(node);
-        await npm(`install --ignore-scripts ${flags} ${tarball}`);
-        await expectWorking(world, node);
-      });
-      if (!IS_EVERY) return;
-      test("an install from git runs the README's example and the SDK", async () => {
-        const { world, npm } = userWith(node);
-        await npm(`install ${flags} git+file://${shared}/cordon.git`);
-        await expectWorking(world, node);
-      });
+for (const [place, node, flags] of IS_EVERY ? PLACES : PLACES.slice(0, 2)) {
+  describe.skipIf(!existsSync(node))(`${place} (the LTS needs micromamba)`, { timeout: SLOW }, () => {
+    test("the tarball runs the README's example and the SDK, with no script and no compiler", async () => {
+      const { world, npm } = userWith(node);
+      await npm(`install --ignore-scripts ${flags} ${tarball}`);
+      await expectWorking(world, node);
     });
-  }
+    if (!IS_EVERY) return;
+    test("an install from git runs the README's example and the SDK", async () => {
+      const { world, npm } = userWith(node);
+      await npm(`install ${flags} git+file://${shared}/cordon.git`);
+      await expectWorking(world, node);
+    });
+  });
 }
 
 if (IS_EVERY) {
