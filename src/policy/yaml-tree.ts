@@ -17,6 +17,8 @@ const DEEPEST = 12;
 /** Characters after aliases are expanded, with each node counted as a few more. */
 const LARGEST_EXPANSION = 2_000_000;
 const NODE_COST = 16;
+/** These come with text that is pasted from a web page. YAML takes them for letters. */
+const UNUSUAL_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000]/;
 
 export interface YamlTree {
   value: unknown;
@@ -50,6 +52,9 @@ class TreeReader {
       throw this.problem(fault.pos[0], "A second document starts here.", "Remove the --- line and merge the two.");
     }
     if (fault) {
+      const { line } = this.counter.linePos(fault.pos[0]);
+      const text = this.text.slice(this.counter.lineStarts[line - 1], this.counter.lineStarts[line]);
+      if (UNUSUAL_SPACE.test(text)) throw this.unusualSpace(fault.pos[0]);
       const remedy =
         "Check that the file was saved whole, indent with spaces, and quote values that start with * or !.";
       // After a colon the library quotes the file, where a secret may have been pasted.
@@ -111,6 +116,9 @@ class TreeReader {
       throw this.problem(start, `YAML drops the ! before ${keyName(path)}.`, "Put the whole value in quotes.");
     }
     if (scalar.value === null) throw this.noValue(start, path);
+    // It would become part of a pattern, which would then match nothing.
+    const edges = this.text.charAt(start) + this.text.charAt(end - 1);
+    if (scalar.type === "PLAIN" && UNUSUAL_SPACE.test(edges)) throw this.unusualSpace(start);
     // YAML joins a list item that is indented too far to the one above it, and neither would match.
     const mayWrap = path[0] === "rules" && path.length === 3 && (path[2] === "when" || path[2] === "reason");
     if (path.length > 0 && !mayWrap && scalar.type === "PLAIN" && this.text.slice(start, end).includes("\n")) {
@@ -126,6 +134,14 @@ class TreeReader {
       offset,
       `${keyName(quotable(path))} has no value, so the file may be half-saved.`,
       "Give it a value or remove it.",
+    );
+  }
+
+  private unusualSpace(offset: number): CordonError {
+    return this.problem(
+      offset,
+      "This line has a no-break or other unusual space, which YAML does not read as a space.",
+      "Type its spaces again, or put the value in quotes.",
     );
   }
 

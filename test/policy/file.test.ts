@@ -114,6 +114,8 @@ test.each<[string, string | Buffer, RegExp]>([
   ["has a __proto__ key", "env: { __proto__: b }", /cannot be a key/],
   ["has a wildcard without quotes", "network:\n  allow:\n    - *.example.com", /:3: .*quotes: "\*.example.com"/s],
   ["indents an item too far", "workspace:\n  hide:\n    - a\n      - b", /:3: .*runs on/],
+  ["has a no-break space after a key", "version:\u00a01\nprofile: text", /:1: .*no-break/],
+  ["has a no-break space before a pattern", "version: 1\nworkspace: { hide: [a,\u00a0b] }", /:2: .*no-break/],
   ["misspells a key", "version: 1\nnetwork:\n  alow: []", /:3: network.alow: Unknown key.\nDid you mean "allow"/],
   ["writes a key in camel case", "passEnv: [A]", /Did you mean "pass_env"/],
   ["misspells an entry's key", "network: { allow: [{ hots: a.test }] }", /Did you mean "host"/],
