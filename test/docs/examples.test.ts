@@ -6,6 +6,7 @@ import { configurationExamples } from "./examples/configuration.ts";
 import { NOT_RUN } from "./examples/not-run.ts";
 import { recordExamples } from "./examples/record.ts";
 import { runExamples } from "./examples/runs.ts";
+import { scriptExamples } from "./examples/scripts.ts";
 import { sdkExamples } from "./examples/sdk.ts";
 import { serverExamples } from "./examples/server.ts";
 import { BLOCKS, placeOf } from "./pages.ts";
@@ -19,6 +20,7 @@ describe("capabilities", capabilityExamples);
 describe("agents", agentExamples);
 describe("the server", serverExamples);
 describe("the SDK", sdkExamples);
+describe("the project's scripts", scriptExamples);
 for (const [page, text] of NOT_RUN) shown(page, text);
 
 test("no block is left out", () => {

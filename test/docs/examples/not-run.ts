@@ -1,14 +1,11 @@
 /** A page, a part of one of its blocks, and why the tests of the docs do not run that. */
 export const NOT_RUN: [page: string, text: string, reason: string][] = [
-  ["README.md", "npm start ", "It starts these tests."],
   ["README.md", "npm ci", "It installs from the registry, as npm test does before it starts these tests."],
   ["CONTRIBUTING.md", "npm ci", "It installs from the registry, and starts these tests."],
   ["docs/architecture.md", "supervisor (Node", "A diagram."],
   ["docs/cluster.md", "any replica", "A diagram."],
   ["docs/capabilities/kubernetes.md", "Error from server", "test/e2e/capability-kubernetes.test.ts compares it."],
   ["docs/cluster/install.md", "docker build", "It needs Docker, a registry and a cluster's nodes."],
-  ["docs/cluster/install.md", "test:cluster", "It needs a cluster's nodes."],
-  ["docs/isolation/firecracker.md", "test:firecracker", "It needs KVM."],
   [
     "docs/isolation/images.md",
     "--image",
