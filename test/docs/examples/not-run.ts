@@ -5,6 +5,7 @@ export const NOT_RUN: [page: string, text: string, reason: string][] = [
   ["docs/architecture.md", "supervisor (Node", "A diagram."],
   ["docs/cluster.md", "any replica", "A diagram."],
   ["docs/capabilities/kubernetes.md", "Error from server", "test/e2e/capability-kubernetes.test.ts compares it."],
+  ["docs/drill.md", "doctor --drill", "test/drill/doctor.test.ts runs it."],
   ["docs/cluster/install.md", "docker build", "It needs Docker, a registry and a cluster's nodes."],
   [
     "docs/isolation/images.md",
