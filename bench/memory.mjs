@@ -2,7 +2,8 @@
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CORDON, env, newProject, report } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, env, newProject } from "./support.mjs";
 
 const cwd = newProject("memory");
 
@@ -26,5 +27,6 @@ async function megabytes(field, args, outputSize) {
 const writing = (size) => [CORDON, "run", "--quiet", "--", "sh", "-c", `head -c ${size} /dev/zero; cat`];
 const idleNode = await megabytes("VmRSS", ["-e", "fs.writeSync(1, '.'); fs.readSync(0, Buffer.alloc(1))"], 1);
 const idle = await megabytes("VmRSS", writing(1), 1);
-report("idle supervisor / idle Node", idle, idleNode, "MB", 1.5);
-report("peak under 1 GB of output / idle supervisor", await megabytes("VmHWM", writing(1e9), 1e9), idle, "MB", 1.25);
+report("An idle supervisor's memory, against an idle Node's", idle, { against: idleNode, unit: "MB", atMost: 1.5 });
+const peak = await megabytes("VmHWM", writing(1e9), 1e9);
+report("Its peak under 1 GB of output, against idle", peak, { against: idle, unit: "MB", atMost: 1.25 });
