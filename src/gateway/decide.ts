@@ -71,9 +71,13 @@ export interface RequestTraits {
   overridesMethod?: boolean;
 }
 
-/** All that the policy alone says about a request, its destination included. */
-export function decideRequest(policy: NetworkPolicy, action: HttpAction, traits: RequestTraits = {}): Decision {
-  const decision = decideDestination(policy, action.host, action.port);
+/** All that the policy alone says about a request, its destination included. `decision` is the one on that. */
+export function decideRequest(
+  policy: NetworkPolicy,
+  action: HttpAction,
+  traits: RequestTraits = {},
+  decision: Decision = decideDestination(policy, action.host, action.port),
+): Decision {
   const destination = { host: destinationHost(action.host) ?? "", port: action.port };
   const brokered = brokeredAt(policy, destination);
   const isBounded = brokered
@@ -174,7 +178,7 @@ export function refuseAddress(
   ownAddresses: readonly string[] = [],
 ): Decision | undefined {
   const { host, port } = destination;
-  const ipv4 = asIPv4(address);
+  const ipv4 = policy.deny.length > 0 && asIPv4(address);
   const denied = ipv4 && policy.deny.find((rule) => covers(rule, { host: ipv4, port }));
   if (denied) return deniedBy(denied, `The address of ${host}:${port}`);
   const found = classifyAddress(address, ownAddresses);

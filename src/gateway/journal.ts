@@ -123,7 +123,8 @@ export class Journal {
 
   private write(event: EventBody): Promise<boolean> {
     if (this.isClosed) return Promise.resolve(false);
-    const write = this.tryEmit(event).finally(() => this.writes.delete(write));
+    const write = this.tryEmit(event);
+    void write.then(() => this.writes.delete(write));
     this.writes.add(write);
     return write;
   }

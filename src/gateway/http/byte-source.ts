@@ -52,6 +52,11 @@ export class ByteSource {
       if (this.isComplete()) return undefined;
       throw new Error(errorCode(this.stream.errored) ?? "the connection was cut");
     }
+    return this.take(most);
+  }
+
+  /** Up to `most` of the bytes that have arrived. */
+  take(most: number): Buffer {
     // Only what is asked for is copied. Small reads would otherwise copy all that waits, each time.
     const pieces: Buffer[] = [];
     for (let left = most; left > 0 && !this.isEmpty; ) {
@@ -62,7 +67,7 @@ export class ByteSource {
       left -= piece.length;
     }
     if (this.size < READ_AHEAD) this.stream.resume();
-    return pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
+    return pieces.length === 1 ? (pieces[0] as Buffer) : Buffer.concat(pieces);
   }
 
   putBack(bytes: Buffer): void {

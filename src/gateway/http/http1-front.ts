@@ -23,6 +23,7 @@ import {
 
 /** A refused body up to this size is read and dropped, which keeps the connection usable. */
 const SKIPPED_BODY_SIZE = 65_536;
+const END_OF_HEAD = Buffer.from("\r\n\r\n");
 const PHRASES: Record<number, string> = {
   400: "Bad Request",
   403: "Forbidden",
@@ -78,7 +79,7 @@ async function nextHead(
   const first = await waitAtMost(source.read(), limits.idleTime);
   if (!first) return undefined;
   source.putBack(first);
-  const text = await waitAtMost(readHead(source), limits.headTime);
+  const text = await (first.includes(END_OF_HEAD) ? readHead(source) : waitAtMost(readHead(source), limits.headTime));
   if (text === undefined) throw new Malformed("its head took too long", 408);
   // Old clients send a spare line break after a body.
   return text === "" && !isRetry ? nextHead(source, limits, true) : parseRequestHead(text);

@@ -6,6 +6,7 @@ import { type Body, type Header, Malformed } from "./message.ts";
 export const MAX_HEAD_SIZE = 65_536;
 const MAX_CHUNK_LINE = 1024;
 const MOST_GATHERED = 128 * 1024;
+const SMALL_BODY = 16 * 1024;
 const CR = 13;
 const LF = 10;
 const CRLF = Buffer.of(CR, LF);
@@ -19,6 +20,11 @@ export async function readHead(source: ByteSource): Promise<string> {
 export function readBody(source: ByteSource, framing: Framing, onComplete: () => void): Body | undefined {
   if (framing === 0) return void onComplete();
   const trailers: Header[] = [];
+  // Generators would cost more than all else that is done for a small message.
+  if (typeof framing === "number" && framing <= SMALL_BODY && source.has(framing)) {
+    onComplete();
+    return { length: framing, chunks: [source.take(framing)], trailers, hasArrived: true };
+  }
   async function* chunks(): AsyncGenerator<Buffer> {
     if (framing === "close") yield* source.chunks();
     else if (framing === "chunked") yield* readChunked(source, trailers);
@@ -92,7 +98,7 @@ async function readThrough(source: ByteSource, most: number, unit: "line" | "hea
   let lineStart = 0;
   let previous: number | undefined;
   for (;;) {
-    const chunk = await source.read(most - text.length);
+    const chunk = source.isEmpty ? await source.read(most - text.length) : source.take(most - text.length);
     if (!chunk) throw new Malformed("it was never finished");
     for (let end = chunk.indexOf(LF); end >= 0; end = chunk.indexOf(LF, end + 1)) {
       if ((end > 0 ? chunk[end - 1] : previous) !== CR) throw new Malformed("a line ends without CR");

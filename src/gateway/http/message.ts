@@ -87,12 +87,13 @@ export function valuesOf(headers: readonly Header[], name: string): string[] {
 
 /** The members of a comma-separated header, in lower case. */
 export function tokensOf(headers: readonly Header[], name: string): string[] {
-  return valuesOf(headers, name).flatMap((value) =>
-    value
-      .toLowerCase()
-      .split(/[\t ,]+/)
-      .filter(Boolean),
-  );
+  const values = valuesOf(headers, name);
+  return values.length === 0
+    ? values
+    : (values
+        .join()
+        .toLowerCase()
+        .match(/[^\t ,]+/g) ?? []);
 }
 
 export function sizeOf(headers: readonly Header[]): number {

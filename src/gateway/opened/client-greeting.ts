@@ -43,10 +43,10 @@ export async function acceptClient(
   protocol: string | undefined,
 ): Promise<TLSSocket | undefined> {
   const { stream, destination, services } = connection;
-  const { acceptTls } = await import("./client-tls.ts");
+  const { acceptTls, identityFor } = await import("./client-tls.ts");
   try {
     const protocols = protocol ? [protocol] : undefined;
-    return await acceptTls(stream, authority.issue(destination.host), protocols, services.limits.helloTime);
+    return await acceptTls(stream, identityFor(authority, destination.host), protocols, services.limits.helloTime);
   } catch (error) {
     connection.error = `the client's TLS handshake failed: ${errorCode(error) ?? errorMessage(error)}`;
     connection.cut();

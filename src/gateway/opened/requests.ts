@@ -2,8 +2,9 @@ import { LISTED_HEADER } from "../../core/capability.ts";
 import type { Decision, HttpAction } from "../../core/decision.ts";
 import { errorCode, errorMessage } from "../../core/errors.ts";
 import { pathReadings } from "../../core/http-path.ts";
+import type { NetworkPolicy } from "../../core/policy.ts";
 import { brokerIsDown, listedOnly } from "../brokered.ts";
-import { ambiguousPath, decideRequest, denial } from "../decide.ts";
+import { ambiguousPath, decideDestination, decideRequest, denial } from "../decide.ts";
 import {
   type Body,
   type Exchange,
@@ -43,6 +44,8 @@ export class Requests {
   private readonly connection: OpenedConnection;
   private readonly scheme: "http" | "https";
   private readonly upstream: Upstream;
+  /** All requests have one destination, so the decision on it holds until the policy is replaced. */
+  private settled: { policy: NetworkPolicy; decision: Decision } | undefined;
 
   constructor(connection: OpenedConnection, scheme: "http" | "https", upstream: Upstream) {
     this.connection = connection;
@@ -117,7 +120,11 @@ export class Requests {
     if (isBrokered && !services.broker?.isAlive()) return brokerIsDown(services.broker);
     // A connection that is older than a capability does not lead to the broker.
     const policy = this.connection.policy();
-    return decideRequest(isBrokered ? policy : listedOnly(policy), action, traits);
+    const applies = isBrokered ? policy : listedOnly(policy);
+    if (this.settled?.policy !== policy) {
+      this.settled = { policy, decision: decideDestination(applies, action.host, action.port) };
+    }
+    return decideRequest(applies, action, traits, this.settled.decision);
   }
 
   /** The broker is told whether the request could pass without a capability. The client cannot say so itself. */
