@@ -9,13 +9,14 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { build, stop } from "esbuild";
 import { ROOT } from "../scripts/steps.mjs";
-import { CORDON, env, median, newProject, report } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, env, median, newProject } from "./support.mjs";
 
-const [FEW, MANY, AT_ONCE, ROUNDS] = [20, 200, 4, 9];
+const [FEW, MANY, AT_ONCE, ROUNDS] = [20, 200, 4, 5];
 const IDLE_MS = 4000;
 /** A record is sealed five seconds after its last event, which is part of the start's cost. */
 const SEALED_MS = 5500;
-const IN_A_ROW = 200;
+const IN_A_ROW = 100;
 const POLICY = { network: { allow: ["example.com"] } };
 
 const outfile = join(ROOT, "dist/bench/cluster.js");
@@ -37,7 +38,7 @@ await build({ ...options, stdin: { contents, resolveDir: ROOT }, outfile });
 await stop();
 const { CAN_RUN, startCluster, Replicas, RemoteDriver, work } = await import(outfile);
 if (!CAN_RUN) {
-  console.log("cluster: skipped. It needs helm and Kubernetes's servers, which npm test gets.");
+  console.log("Skipped: this needs helm and Kubernetes's servers, which npm test gets.");
   process.exit();
 }
 
@@ -85,7 +86,7 @@ async function claim() {
       [driver, { network: { allow: ["example.org"] } }],
     ];
     const times = cases.map(() => []);
-    for (let round = -3; round < ROUNDS; round++) {
+    for (let round = -2; round < ROUNDS; round++) {
       for (const [index, [one, policy]] of cases.entries()) {
         await cluster.until("the warm pools", isFull);
         await sleep(50);
@@ -96,8 +97,9 @@ async function claim() {
       }
     }
     const [create, built, pod] = times.map(median);
-    report("cluster: claim a warm sandbox / create on a server", built, create, "ms", 3);
-    report("cluster: build in a warm Pod / create on a server", pod, create, "ms", 3);
+    const goal = { against: create, unit: "ms", atMost: 3 };
+    report("Claiming one of a tenant's `warm` sandboxes, against a create on a single server", built, goal);
+    report("Building a sandbox in a Pod from `workers.warm`, against the same", pod, goal);
   } finally {
     server.kill();
   }
@@ -184,26 +186,31 @@ async function scale() {
     const idleMany = await costOf(() => sleep(IDLE_MS), IDLE_MS / 1000);
     // The lease is renewed whether or not a sandbox starts.
     for (const cost of [few, many]) cost.queries -= (cost.time * idleFew.queries) / idleFew.time;
-    const line = (what, key, unit, goal) =>
-      report(`cluster: ${what} for each, to ${MANY} / to ${FEW}`, many[key], few[key], unit, goal);
-    line("API calls", "calls", "calls", 1.1);
-    line("queries", "queries", "queries", 1.1);
-    line("heap", "heap", "KiB", 1.1);
-    console.log(`cluster: resident memory for each, to ${MANY}: ${many.rss.toFixed(0)} KiB`);
-    line("CPU to start", "cpu", "ms");
-    report(`cluster: queries a second, ${MANY} idle / ${FEW} idle`, idleMany.queries, idleFew.queries, "queries");
-    report(`cluster: CPU a second, ${MANY} idle / ${FEW} idle`, idleMany.cpu, idleFew.cpu, "ms");
-    console.log(`cluster: API calls a second, ${MANY} idle: ${idleMany.calls.toFixed(1)}`);
+    const forEach = (what, key, unit, atMost) =>
+      report(`${what}: each of the next ${MANY - FEW}, against the first ${FEW}`, many[key], {
+        against: few[key],
+        unit,
+        atMost,
+      });
+    forEach("API calls to start a sandbox", "calls", "", 1.1);
+    forEach("Queries to start it", "queries", "", 1.1);
+    forEach("Its heap and buffers, after a collection", "heap", "KiB", 1.1);
+    forEach("CPU to start it", "cpu", "ms");
+    report(`Resident memory for each of those ${MANY - FEW}`, many.rss, { unit: "KiB" });
+    const whileIdle = (what, key, unit) =>
+      report(`${what} with ${MANY} idle, against ${FEW}`, idleMany[key], { against: idleFew[key], unit });
+    whileIdle("Queries a second", "queries");
+    whileIdle("CPU a second", "cpu", "ms");
+    report(`API calls a second with ${MANY} idle`, idleMany.calls);
     let left = IN_A_ROW;
     const call = () => driver.beginTool(ids[--left % ids.length], { tool: "bench", arguments: {} });
     const decision = await costOf(() => inLanes(() => left <= 0, call), IN_A_ROW);
-    console.log(
-      `cluster: a recorded decision: ${decision.queries.toFixed(1)} queries, ${decision.cpu.toFixed(1)} ms of CPU`,
-    );
+    report("Queries for a decision that is asked for over REST", decision.queries);
+    report("CPU for that decision", decision.cpu, { unit: "ms" });
     const end = await costOf(stopAll, MANY);
-    console.log(
-      `cluster: a stop: ${end.calls.toFixed(1)} API calls, ${end.queries.toFixed(1)} queries, ${end.cpu.toFixed(1)} ms of CPU`,
-    );
+    report("API calls for a stop", end.calls);
+    report("Queries for a stop", end.queries);
+    report("CPU for a stop", end.cpu, { unit: "ms" });
   } finally {
     await stopAll();
     await Promise.race([Promise.all(workers), sleep(15_000, undefined, { ref: false })]);

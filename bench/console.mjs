@@ -2,14 +2,16 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { launchBrowser } from "../test/support/browser.mjs";
+import { report } from "./figures.mjs";
 import { WORKLOADS, writeRecord } from "./records.mjs";
-import { CORDON, env, median, newProject, report } from "./support.mjs";
+import { CORDON, env, median, newProject } from "./support.mjs";
 
 const [SHORT, LONG] = [1000, 100_000];
 const [FILES, LINES] = [5000, 500_000];
 const FRAMES = 90;
 /** An answer within this time feels immediate. */
-const PROMPT_MS = 100;
+const PROMPT = { unit: "ms", atMost: 100 };
+const SMOOTH = { unit: "ms", atMost: 1.25 };
 
 const project = newProject("console");
 const cordon = (...args) => spawnSync(process.execPath, [CORDON, ...args], { cwd: project, env, encoding: "utf8" });
@@ -94,19 +96,16 @@ if (!(await many.page.locator("#tab-timeline").textContent()).includes("100,000"
   throw new Error("Events are missing.");
 const reading = performance.now();
 spawnSync(process.execPath, [CORDON, "report", long], { cwd: project, env, stdio: "ignore" });
-report("console, loading 100k events / cordon report", many.loading, performance.now() - reading, "ms");
-report("console, longest pause while they load / 100 ms", many.longest, PROMPT_MS, "ms", 1);
-for (const how of ["scrolling", "stepping"]) {
-  const [base, time] = [await frameTime(few.page, ".timeline", how), await frameTime(many.page, ".timeline", how)];
-  report(`console, a frame of ${how}: 100k events / 1k`, time, base, "ms", 1.25);
+report("Loading 100,000 events, against `cordon report` on them", many.loading, {
+  against: performance.now() - reading,
+  unit: "ms",
+});
+report("The longest pause meanwhile", many.longest, PROMPT);
+for (const how of ["scrolling", "moving by key"]) {
+  const [against, time] = [await frameTime(few.page, ".timeline", how), await frameTime(many.page, ".timeline", how)];
+  report(`A frame of ${how} in 100,000 events, against 1,000`, time, { against, ...SMOOTH });
 }
-report(
-  "console, a key in the filter of 100k / 100 ms",
-  median(await typingTimes(many.page, "src/123")),
-  PROMPT_MS,
-  "ms",
-  1,
-);
+report("A key in the filter of 100,000 events", median(await typingTimes(many.page, "src/123")), PROMPT);
 await Promise.all([few.page.close(), many.page.close()]);
 
 const hasDiff = () => document.querySelector(".diff[aria-busy=false] .patch");
@@ -114,21 +113,11 @@ const [small, huge] = [
   await visit(`${diff}/changes/small.js`, hasDiff),
   await visit(`${diff}/changes/huge.js`, hasDiff),
 ];
-const base = await frameTime(small.page, ".patch", "scrolling");
-report("console, longest pause while 500k lines load / 100 ms", huge.longest, PROMPT_MS, "ms", 1);
-report(
-  "console, a frame of a diff: 500k lines / 1k",
-  await frameTime(huge.page, ".patch", "scrolling"),
-  base,
-  "ms",
-  1.25,
-);
-report(
-  "console, a frame of 5,000 files / of 1k lines",
-  await frameTime(huge.page, ".file-list", "scrolling"),
-  base,
-  "ms",
-  1.25,
-);
+const against = await frameTime(small.page, ".patch", "scrolling");
+report("The longest pause while a diff of 500,000 lines and 5,000 files loads", huge.longest, PROMPT);
+for (const [list, name] of Object.entries({ ".patch": "those lines", ".file-list": "those files" })) {
+  const time = await frameTime(huge.page, list, "scrolling");
+  report(`A frame of scrolling ${name}, against a diff of 1,000 lines`, time, { against, ...SMOOTH });
+}
 await browser.close();
 ui.kill();

@@ -2,9 +2,10 @@
 import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CORDON, env, median, newProject, report } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, env, median, newProject } from "./support.mjs";
 
-const [RULES, ROUNDS] = [20, 41];
+const [RULES, ROUNDS] = [20, 15];
 
 const project = newProject("hook");
 const rules = Array.from({ length: RULES }, (_, index) => ({
@@ -23,7 +24,7 @@ const allowed = callOf("Bash", { command: "git status --short && npm test 2>&1 |
 const TIMER = `const { spawnSync } = require("node:child_process");
   const [input, rounds, ...commands] = process.argv.slice(1);
   const times = commands.map(() => []);
-  for (let round = -3; round < rounds; round++) commands.forEach((command, index) => {
+  for (let round = -2; round < rounds; round++) commands.forEach((command, index) => {
     const start = performance.now();
     const { status, stderr } = spawnSync("/bin/sh", ["-c", command], { input });
     if (status !== 0) throw new Error(command + " failed: " + stderr);
@@ -43,7 +44,11 @@ const [onHost, node] = time([], `${ON_HOST} || exit 2`, allowed);
 const denial = time([], `${ON_HOST}; [ $? = 2 ]`, callOf("Bash", { command: "npm publish-1" }));
 const withCel = time([], `${ON_HOST} || exit 2`, callOf("Web0", {}));
 const [inRun] = time([CORDON, "run", "--"], "/run/cordon/hook claude || exit 2", allowed);
-report(`a hook on the host, ${RULES} rules / node -e 0`, onHost, node, "ms", 2);
-report("the same, when a rule denies", ...denial, "ms", 2);
-report("the same, when a rule must read a tool's arguments", ...withCel, "ms", 2);
-report("a hook in a run / node -e 0 on the host", inRun, node, "ms", 2);
+for (const [place, [value, against]] of Object.entries({
+  "In a run": [inRun, node],
+  "On the host, allowed": [onHost, node],
+  "On the host, denied": denial,
+  "On the host, when a rule must read a tool's arguments, which loads CEL": withCel,
+})) {
+  report(place, value, { against, unit: "ms", atMost: 2 });
+}

@@ -1,46 +1,29 @@
 // A tool call through the real command, with a rule and the record, against the same call straight to its server.
-import { once } from "node:events";
-import { copyFileSync, writeFileSync } from "node:fs";
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { CORDON, report } from "./support.mjs";
-import { inTurns, project, start } from "./traffic.mjs";
+import { inTurns, startClient } from "./clients.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, newProject, policyFile, underCordon } from "./support.mjs";
 
-const GOAL_MICROSECONDS = 2000;
-const [program, policy] = [join(project, "mcp.mjs"), join(project, "../mcp.json")];
+const project = newProject("mcp");
+const program = join(project, "mcp.mjs");
 copyFileSync(join(import.meta.dirname, "programs/mcp.mjs"), program);
 const when = "action.tool.startsWith('bench__') && action.arguments.path.startsWith('/etc')";
-writeFileSync(
-  policy,
-  JSON.stringify({
-    mcp: { bench: { command: ["node", program, "serve"], tools: ["*"] } },
-    rules: [{ name: "not-etc", on: "tool", when, then: "deny" }],
-  }),
-);
+const policy = {
+  mcp: { bench: { command: ["node", program, "serve"], tools: ["*"] } },
+  rules: [{ name: "not-etc", on: "tool", when, then: "deny" }],
+};
 
 const clients = [
-  start([program, "stdio", program, "serve"]),
-  start([program, "stdio", CORDON, "mcp", "--quiet", "--policy", policy]),
-  start([
-    CORDON,
-    "run",
-    "--quiet",
-    "--policy",
-    policy,
-    "--",
-    "node",
-    program,
-    "http",
-    "http://mcp.cordon-run.internal/mcp",
-  ]),
-];
-for (const [tool, label] of [
-  ["plain", "a tool call"],
-  ["patterned", "one with a pattern"],
-]) {
-  const [direct, served, inRun] = (await inTurns(clients, `${tool} 300`)).map((milliseconds) => 1000 * milliseconds);
-  report(`${label}, through cordon mcp / direct`, served, direct, "µs", 1 + GOAL_MICROSECONDS / direct);
-  report(`${label}, from inside a run / direct`, inRun, direct, "µs", 1 + GOAL_MICROSECONDS / direct);
+  ["node", program, "stdio", program, "serve"],
+  ["node", program, "stdio", CORDON, "mcp", "--quiet", "--policy", policyFile(policy)],
+  underCordon(policy, ["node", program, "http", "http://mcp.cordon-run.internal/mcp"]),
+].map((argv) => startClient(argv, project));
+const GOAL = { unit: "ms", atMost: 2 };
+for (const [tool, label] of Object.entries({ plain: "a call", patterned: "a call with a `pattern` in its schema" })) {
+  const [direct, served, inRun] = await inTurns(clients, `${tool} 150`);
+  report(`Time added to ${label}, through \`cordon mcp\``, served - direct, GOAL);
+  report(`Time added to ${label}, from inside a run`, inRun - direct, GOAL);
 }
-for (const { child } of clients) child.stdin.end();
-await Promise.all(clients.map(({ child }) => once(child, "exit")));
+await Promise.all(clients.map((client) => client.finish()));
 process.exit(0);

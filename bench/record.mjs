@@ -3,7 +3,8 @@ import { spawnSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buildSync } from "esbuild";
-import { CORDON, env, newProject, report } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, env, newProject } from "./support.mjs";
 
 const EVENTS = 1_000_000;
 const project = newProject("record");
@@ -60,10 +61,12 @@ const [small, large] = [EVENTS / 10, EVENTS].map((count) => {
   return { write: { ...written, ms }, verify, export: exported };
 });
 
-const allowedMs = (EVENTS / 100_000) * 1000;
-report("write a million events / at 100,000 a second", large.write.ms, allowedMs, "ms", 1);
-report("  the same, in CPU time", large.write.cpuMs, allowedMs, "ms");
+report("Events written", (1000 * EVENTS) / large.write.ms, { unit: "a second", atLeast: 100_000 });
 for (const name of ["verify", "export"]) {
-  report(`${name} a million events: memory / 300 MB`, large[name].mb, 300, "MB", 1);
-  report("  CPU time / ten times that of 100,000", large[name].cpuMs, 10 * small[name].cpuMs, "ms", 1.2);
+  report(`Peak memory of \`${name}\` on a million events`, large[name].mb, { unit: "MB", atMost: 300 });
+  report(`CPU time of \`${name}\` for each, against that on 100,000`, (1000 * large[name].cpuMs) / EVENTS, {
+    against: (1000 * small[name].cpuMs) / (EVENTS / 10),
+    unit: "µs",
+    atMost: 1.2,
+  });
 }

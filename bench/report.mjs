@@ -1,10 +1,10 @@
 // Whether `cordon report` reads a long record in bounded memory, and in time that is linear in its length.
 import { spawnSync } from "node:child_process";
+import { report } from "./figures.mjs";
 import { WORKLOADS, writeRecord } from "./records.mjs";
-import { CORDON, env, newProject, report } from "./support.mjs";
+import { CORDON, env, newProject } from "./support.mjs";
 
-const [SHORT, LONG] = [250_000, 1_000_000];
-const MOST_MEGABYTES = 300;
+const [SHORT, LONG] = [200_000, 1_000_000];
 const SAYS_USAGE = `data:text/javascript,process.on("exit",()=>console.error(JSON.stringify(process.resourceUsage())))`;
 
 const project = newProject("report");
@@ -23,6 +23,10 @@ function measure(workload, length) {
 
 for (const [name, workload] of Object.entries(WORKLOADS)) {
   const [short, long] = [measure(workload, SHORT), measure(workload, LONG)];
-  report(`report, ${name}: 1M events / 300 MB`, long.megabytes, MOST_MEGABYTES, "MB", 1);
-  report(`report, ${name}: an event of 1M / of 250k`, long.microseconds, short.microseconds, "µs of CPU", 1.2);
+  report(`Peak memory of \`report\` on a million events: ${name}`, long.megabytes, { unit: "MB", atMost: 300 });
+  report(`CPU time for each, against that on 200,000: ${name}`, long.microseconds, {
+    against: short.microseconds,
+    unit: "µs",
+    atMost: 1.2,
+  });
 }

@@ -1,12 +1,12 @@
-// The time of one decision under 200 rules. Run it with: node bench/rules.mjs
-import { mkdtempSync, rmSync } from "node:fs";
+// The time of one decision under 200 rules.
 import { createRequire } from "node:module";
-import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
+import { ROOT } from "../scripts/steps.mjs";
+import { report } from "./figures.mjs";
+import { median, scratch } from "./support.mjs";
 
 const RULES = 200;
-const TARGET_MICROSECONDS = 100;
 const BATCHES = 41;
 const BATCH_SIZE = 200;
 
@@ -33,13 +33,13 @@ const MIX = [
 
 // No rule matches, so each decision has to get through all of them.
 const CASES = [
-  ["a mix, on a program", EXEC, (n) => MIX[n % MIX.length](n)],
-  ["a mix, on a request", HTTP, (n) => MIX[n % MIX.length](n)],
-  ["all on this program", EXEC, (n) => ["exec", `action.program == 'git' && 'push${n}' in action.args`]],
-  ["all loops over the arguments", EXEC, (n) => ["exec", `action.args.exists(a, a.contains('secret${n}'))`]],
-  ["all patterns on the path", HTTP, (n) => ["http", `action.path.matches('^/v[0-9]+/[a-z]+/[0-9]{${n + 3}}$')`]],
+  ["A mix of kinds, on a program", EXEC, (n) => MIX[n % MIX.length](n)],
+  ["A mix of kinds, on a request", HTTP, (n) => MIX[n % MIX.length](n)],
+  ["All about the program that starts", EXEC, (n) => ["exec", `action.program == 'git' && 'push${n}' in action.args`]],
+  ["All loop over its arguments", EXEC, (n) => ["exec", `action.args.exists(a, a.contains('secret${n}'))`]],
+  ["All run a pattern on the path", HTTP, (n) => ["http", `action.path.matches('^/v[0-9]+/[a-z]+/[0-9]{${n + 3}}$')`]],
   [
-    "all patterns, anchored or not",
+    "The same, anchored or not",
     HTTP,
     (n) => [
       "http",
@@ -47,22 +47,16 @@ const CASES = [
     ],
   ],
   [
-    "all patterns on joined arguments",
+    "All run a pattern on the joined arguments",
     EXEC,
     (n) => ["exec", `action.args.join(' ').lowerAscii().matches('[a-z]+ [0-9]{${n + 1}}')`],
   ],
 ];
 
 function loadRules() {
-  const folder = mkdtempSync(join(tmpdir(), "cordon-bench-"));
-  try {
-    const outfile = join(folder, "rules.cjs");
-    const entry = new URL("../src/policy/rules/index.ts", import.meta.url).pathname;
-    buildSync({ entryPoints: [decodeURIComponent(entry)], bundle: true, platform: "node", outfile });
-    return createRequire(import.meta.url)(outfile);
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
+  const outfile = join(scratch, "rules.cjs");
+  buildSync({ entryPoints: [join(ROOT, "src/policy/rules/index.ts")], bundle: true, platform: "node", outfile });
+  return createRequire(import.meta.url)(outfile);
 }
 
 function medianMicroseconds(work) {
@@ -71,18 +65,15 @@ function medianMicroseconds(work) {
     for (let round = 0; round < BATCH_SIZE; round++) work();
     return ((performance.now() - start) * 1000) / BATCH_SIZE;
   });
-  return times.sort((a, b) => a - b)[BATCHES >> 1];
+  return median(times);
 }
 
 const { compileRules } = loadRules();
-console.log(`${RULES} rules, target ${TARGET_MICROSECONDS} µs; ${cpus()[0]?.model}, Node ${process.versions.node}`);
 for (const [name, action, ruleAt] of CASES) {
   const rules = Array.from({ length: RULES }, (_, n) => ruleAt(n));
   const set = compileRules(rules.map(([on, when], n) => ({ name: `rule-${n}`, on, when, effect: "deny" })));
   const time = medianMicroseconds(() => {
     if (set.decide(action, { tainted: false })) throw new Error(`A rule matched in "${name}".`);
   });
-  console.log(
-    `${name.padEnd(34)}${time.toFixed(1).padStart(7)} µs${time < TARGET_MICROSECONDS ? "" : "  over the target"}`,
-  );
+  report(name, time, { unit: "µs", atMost: 100 });
 }

@@ -9,10 +9,11 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { build, stop } from "esbuild";
 import { ROOT } from "../scripts/steps.mjs";
-import { PEER_LIBRARY } from "./other-sandboxes.mjs";
-import { env, median, newProject, report } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { PEER_LIBRARY, peerSettings, underBubblewrap } from "./other-sandboxes.mjs";
+import { env, median, newProject, runParts } from "./support.mjs";
 
-const ROUNDS = 30;
+const ROUNDS = 11;
 const FLOOD = 100_000;
 const IDLE = 200;
 const IN_A_ROW = 2000;
@@ -55,7 +56,7 @@ async function exited(child) {
 /** The median milliseconds of each. They take turns, and `before` is not timed. */
 async function inTurns(cases) {
   const times = cases.map(() => []);
-  for (let round = -5; round < ROUNDS; round++) {
+  for (let round = -3; round < ROUNDS; round++) {
     for (const [index, { before, work }] of cases.entries()) {
       const prepared = await before?.();
       await sleep(REST_MS);
@@ -70,18 +71,17 @@ async function inTurns(cases) {
 async function speed() {
   process.chdir(cwd);
   const { SandboxManager } = await import(PEER_LIBRARY);
-  await SandboxManager.initialize({
-    network: { allowedDomains: ["example.com"], deniedDomains: [] },
-    filesystem: { denyRead: [], allowWrite: ["."], denyWrite: [] },
-  });
+  await SandboxManager.initialize(peerSettings(cwd, { allow: policy.network.allow }));
+  const [bwrap, ...confined] = underBubblewrap(cwd, ["true"]);
   const throughPeer = async () => {
-    await exited(spawn(await SandboxManager.wrapWithSandbox("true"), { shell: true, env }));
+    await exited(spawn(await SandboxManager.wrapWithSandbox("true"), { shell: true, env, stdio: "ignore" }));
     SandboxManager.cleanupAfterCommand();
   };
   const cold = async () => useAndStop(await driver.create({ policy }));
   const live = await driver.create({ policy });
-  const [plain, peer, created, inProject, opening, claimed, further] = await inTurns([
+  const [plain, bubblewrap, peer, created, inProject, opening, claimed, further] = await inTurns([
     { work: () => exited(spawn("true", { env })) },
+    { work: () => exited(spawn(bwrap, confined, { env })) },
     { work: throughPeer },
     { work: cold },
     { work: async () => useAndStop(await driver.create({ policy, project: "." })) },
@@ -95,13 +95,19 @@ async function speed() {
     for (let round = 0; round < ROUNDS; round++) await work();
     return (performance.now() - start) / ROUNDS;
   };
-  report("one command through the peer / plain spawn", peer, plain, "ms");
-  report("create, run true, stop / peer", created, peer, "ms", 1 / 3);
-  report("the same in a git project / peer", inProject, peer, "ms");
-  report("the same with the npm preset and three rules / peer", opening, peer, "ms");
-  report("the same with no rest between / peer", await inARow(cold), await inARow(throughPeer), "ms", 1 / 3);
-  report("claim, run true, stop / peer", claimed, peer, "ms", 1 / 6);
-  report("a further command / plain spawn", further, plain, "ms", 2);
+  const unit = "ms";
+  report("`true` under bubblewrap, against a plain spawn", bubblewrap, { against: plain, unit });
+  report("`true` through the peer's library, against a plain spawn", peer, { against: plain, unit });
+  report("The peer, against create, run `true` and stop", peer, { against: created, unit, atLeast: 3 });
+  report("The same with no rest between, as means", await inARow(throughPeer), {
+    against: await inARow(cold),
+    unit,
+    atLeast: 3,
+  });
+  report("The same in an empty git project", peer, { against: inProject, unit });
+  report("The same with the `npm` preset and three rules", peer, { against: opening, unit });
+  report("The peer, against claim a warm sandbox, run `true` and stop", peer, { against: claimed, unit, atLeast: 6 });
+  report("A further command, against a plain spawn", further, { against: plain, unit, atMost: 2 });
   await SandboxManager.reset();
 }
 
@@ -141,8 +147,8 @@ async function idle() {
   }
   await sleep(3000);
   const [processes, kernel] = megabytesHeld().map((held, index) => (held - before[index]) / IDLE);
-  report(`each of ${IDLE} idle containers: processes / 5 MB`, processes, 5, "MB");
-  report("the same with the kernel's share / 5 MB", processes + kernel, 5, "MB", 1);
+  report(`Each of ${IDLE} idle containers that have run a command`, processes + kernel, { unit: "MB", atMost: 5 });
+  report("The kernel's share of that", kernel, { unit: "MB" });
   await Promise.all(sandboxes.map(({ id }) => driver.stop(id)));
 }
 
@@ -160,9 +166,13 @@ async function growth() {
   };
   // By then the driver keeps as many ended commands as it ever will.
   const [first, last] = [await after(600), await after(IN_A_ROW)];
-  report(`heap after ${IN_A_ROW} more sandboxes / before`, last.heap, first.heap, "MB", 1.05);
-  report("resident memory, the same", last.rss, first.rss, "MB");
-  report("descriptors, the same", last.descriptors, first.descriptors, "", 1);
+  report("Heap after 2,000 more sandboxes, against that after 600", last.heap, {
+    against: first.heap,
+    unit: "MB",
+    atMost: 1.05,
+  });
+  report("Resident memory, the same", last.rss, { against: first.rss, unit: "MB" });
+  report("Descriptors, the same", last.descriptors, { against: first.descriptors, atMost: 1 });
 }
 
 /** The SDK's sandboxes have a smaller eBPF ring than the command's. */
@@ -174,12 +184,11 @@ async function flood() {
   await driver.stop(id);
   let lost = 0;
   for await (const event of driver.events(id)) if (event.type === "sensor.lost") lost += event.count;
-  report(`lost / opened, at ${FLOOD} files a second`, lost, FLOOD * 2, "", 0);
+  report("Events lost in two seconds of 100,000 opens a second", lost, { atMost: 0 });
 }
 
-const parts = { speed, idle, growth, flood };
 try {
-  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts)) await parts[name]();
+  await runParts({ speed, idle, growth, flood });
 } finally {
   await driver.close();
 }

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -17,6 +17,25 @@ export function newProject(name) {
   mkdirSync(project);
   spawnSync("git", ["init", "--quiet"], { cwd: project, env });
   return project;
+}
+
+let policies = 0;
+
+/** The path of a new policy file, outside any project. */
+export function policyFile(policy) {
+  const file = join(scratch, `policy-${++policies}.json`);
+  writeFileSync(file, JSON.stringify(policy));
+  return file;
+}
+
+/** The command line that runs `argv` under that policy. */
+export function underCordon(policy, argv) {
+  return [process.execPath, CORDON, "run", "--quiet", "--policy", policyFile(policy), "--", ...argv];
+}
+
+/** Runs the parts of a group that the command line names, or else all. */
+export async function runParts(parts) {
+  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts)) await parts[name]();
 }
 
 export function median(values) {

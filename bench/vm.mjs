@@ -6,10 +6,11 @@ import { join } from "node:path";
 import { build } from "esbuild";
 import { ROOT } from "../scripts/steps.mjs";
 import { vmTestState } from "../scripts/test-tools.mjs";
-import { CORDON, env, median, newProject, report } from "./support.mjs";
+import { report } from "./figures.mjs";
+import { CORDON, env, median, newProject } from "./support.mjs";
 
 const ROUNDS = 3;
-const BYTES = 256 * 1024 * 1024;
+const BYTES = 128 * 1024 * 1024;
 const cwd = newProject("vm");
 const cache = join(env.CORDON_HOME, "cache/vm");
 const kernel = join(vmTestState(process.getuid()), "cache/vm/kernel");
@@ -113,23 +114,28 @@ async function proportionalMegabytes() {
 }
 
 await timeToOutput();
-const [cold, restored, channel, raw] = [[], [], [], []];
+rmSync(join(cache, "guests"), { recursive: true });
+// Under emulation a boot takes many seconds and varies little, so one is enough.
+const cold = await timeToOutput();
+const [restored, channel, raw] = [[], [], []];
 const parts = await internals();
 let rebuilt = 0;
 for (let round = 0; round < ROUNDS; round++) {
-  rmSync(join(cache, "guests"), { recursive: true });
-  cold.push(await timeToOutput());
   const before = cacheStamps();
   restored.push(await timeToOutput());
   rebuilt += cacheStamps().filter((stamp) => !before.includes(stamp)).length;
   channel.push(await channelSpeed());
   raw.push(await rawSpeed(parts));
 }
-report("VM: restored start / one that boots first", median(restored), median(cold), "ms", 0.25);
-report("VM: files made again by a second run / cached", rebuilt / ROUNDS, cacheStamps().length, "files", 0);
-report("VM: raw device / a command's output", median(raw), median(channel), "MB/s", 2);
+report("A start that boots, against a restored one", cold, { against: median(restored), unit: "ms", atLeast: 4 });
+report("Cached files that later runs make again", rebuilt, { atMost: 0 });
+report("A command's output, against the raw device", median(channel), {
+  against: median(raw),
+  unit: "MB/s",
+  atLeast: 0.5,
+});
 if (process.getuid() === 0) {
   const { all, translated } = await proportionalMegabytes();
-  report("VM: proportional memory when idle / the aim", all, 50, "MB", 1);
-  report("VM: the emulator's translated code / that memory", translated, all, "MB");
-} else console.log("VM: only root may read a jail's use of memory");
+  report("Proportional memory of an idle VM", all, { unit: "MB", atMost: 50 });
+  report("The emulator's translated code in that", translated, { unit: "MB" });
+} else console.log("Only root may read a jail's use of memory.");
