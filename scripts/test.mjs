@@ -1,29 +1,49 @@
 // Installs what the tests need, and runs them. Arguments go to vitest.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT, step } from "./steps.mjs";
 
-/** Vitest would start a process for each of these files, only to find no test with the tag. */
-function filesWithoutVmTests() {
-  const files = readdirSync(join(ROOT, "test/e2e")).map((name) => `test/e2e/${name}`);
-  const mayTag = (file) => /back-ends\.ts|\btags\b/.test(readFileSync(join(ROOT, file), "utf8"));
-  return files.filter((file) => file.endsWith(".test.ts") && !mayTag(file));
+/** Their files take about as long to load as to run, so they follow each other in one process. */
+const QUICK = /^test\/(agents|audit|broker|cli|core|gateway|hooks|image|mcp|policy|record|rules|workspace)\//;
+
+const filters = process.argv.slice(2);
+const files = readdirSync(join(ROOT, "test"), { recursive: true })
+  .map((name) => `test/${name}`)
+  .filter((file) => file.endsWith(".test.ts"));
+const says = (file, pattern) => pattern.test(readFileSync(join(ROOT, file), "utf8"));
+
+const isOnline = (file) => file.startsWith("test/online/");
+// A module that an earlier file has loaded cannot be mocked.
+const isQuick = (file) => QUICK.test(file) && !says(file, /\bvi\.(mock|doMock)\(/);
+const isOther = (file) => !isOnline(file) && !isQuick(file);
+const mayRunInVm = (file) => file.startsWith("test/e2e/") && says(file, /back-ends\.ts|\btags\b/);
+
+/** One run of vitest over the chosen files. With `isHeld`, its output comes in one piece, at its end. */
+async function pass(isChosen, { flags = [], env = {}, isHeld = false } = {}) {
+  const excluded = files.filter((file) => !isChosen(file)).flatMap((file) => ["--exclude", file]);
+  const lenient = filters.length > 0 ? ["--passWithNoTests"] : [];
+  const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", ...filters, ...lenient, ...flags];
+  const [program, ...args] = isChosen === isOnline ? vitest : ["scripts/offline", ...vitest];
+  const stdio = isHeld ? ["ignore", "pipe", "pipe"] : "inherit";
+  const child = spawn(program, [...args, ...excluded], { cwd: ROOT, env: { ...process.env, ...env }, stdio });
+  const held = [];
+  for (const stream of [child.stdout, child.stderr]) stream?.on("data", (chunk) => held.push(chunk));
+  const [status] = await once(child, "close");
+  process.stdout.write(Buffer.concat(held));
+  if (status !== 0) process.exitCode = 1;
+}
+
+/** The other tests wait for their servers and sandboxes much of the time, and these fill the gaps. */
+async function beside() {
+  const isHeld = filters.length === 0;
+  await pass(isOnline, { flags: ["--no-file-parallelism"], isHeld });
+  await pass(isQuick, { flags: ["--no-file-parallelism", "--no-isolate"], isHeld });
 }
 
 step(process.execPath, ["scripts/install-for-tests.mjs"]);
-const filters = process.argv.slice(2);
-const vitest = [
-  "node_modules/vitest/vitest.mjs",
-  "run",
-  ...filters,
-  ...(filters.length > 0 ? ["--passWithNoTests"] : []),
-];
-const shown = { stdio: "inherit" };
-step("scripts/offline", [process.execPath, ...vitest, "--exclude", "test/online/**"], shown);
-if (!process.env.CORDON_TEST_BACK_END) {
-  const excluded = ["test/!(e2e)/**", ...filesWithoutVmTests()].flatMap((pattern) => ["--exclude", pattern]);
-  const shared = [...vitest, "--tagsFilter", "vm", ...excluded];
-  const env = { ...process.env, CORDON_TEST_BACK_END: "qemu" };
-  step("scripts/offline", [process.execPath, ...shared], { ...shown, env });
-}
-step(process.execPath, [...vitest, "--exclude", "test/!(online)/**"], shown);
+if (filters.length === 0) await Promise.all([pass(isOther), beside()]);
+else await pass(isOther).then(beside);
+if (!process.env.CORDON_TEST_BACK_END && !process.exitCode)
+  await pass(mayRunInVm, { flags: ["--tagsFilter", "vm"], env: { CORDON_TEST_BACK_END: "qemu" } });

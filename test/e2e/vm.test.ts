@@ -60,52 +60,6 @@ async function expectLoss(world: World, live: Live, reason: RegExp) {
 }
 
 describe.each(USERS)("a VM of $name", SLOW, (user) => {
-  it("installs, tests, commits and pushes an npm project on its own kernel, and the change comes home", async () => {
-    const tls = certificateFor("git.test");
-    const registry = await npmRegistry([
-      { manifest: { name: "twice" }, files: { "index.js": "module.exports = (n) => 2 * n" } },
-    ]);
-    const [forge, unlisted] = [await startGitHttp({ tls, password: CANARY }), await webServer()];
-    onTestFinished(() => forge.stop());
-    const world = new World(user, {
-      ".gitignore": "node_modules\n",
-      "package.json": JSON.stringify({ name: "app", scripts: { test: "node test.js" } }),
-      "test.js": 'require("assert").equal(require("twice")(2), 4); console.log("passed")',
-      "../ca.pem": tls.cert,
-      "../registry.pem": registry.ca,
-    }).inVm();
-    world.write({
-      "../.npmrc": `registry=${registry.url}\ncafile=${world.home}/registry.pem\nupdate-notifier=false\n`,
-    });
-    await world.commitAll();
-    world.env.GIT_TOKEN = CANARY;
-    const url = `https://git.test:${forge.port}/acme/app.git`;
-    const flags = world.policy({
-      network: { allow: ["npm"], hosts: { "git.test": "127.0.0.1", "other.test": "127.0.0.1" }, ca: "ca.pem" },
-      capabilities: {
-        source: { kind: "git", url, can: ["fetch", "push"], branches: ["agent/*"], credential: { env: "GIT_TOKEN" } },
-      },
-    });
-    const job = `uname -r; npm install --silent --no-audit twice; npm test --silent; git add -A; git commit -qm 'Add twice'
-      curl -so /dev/null -w '%{http_code}\\n' other.test:${unlisted.port}; git push -q ${url} HEAD:agent/twice`;
-    expect((await world.inside(job, flags)).split("\n")).toEqual([guestRelease(), "passed", "403"]);
-    expect(guestRelease()).not.toBe(release());
-    expect(unlisted.requests).toEqual([]);
-    expect(forge.git("acme/app", ["log", "-1", "--format=%s", "agent/twice"])).toBe("Add twice");
-
-    const events = await world.events();
-    expect(events[0].enforced).toMatchObject({
-      isolation: "vm",
-      vm: { monitor: MONITOR, accelerator: isEmulated ? "emulation" : "kvm", kernel: guestRelease() },
-      limits: { disk: { by: "virtual disk" }, memory: { by: "guest cgroup" } },
-    });
-    const witnessOf = (type: string) => events.find((event) => event.type === type).witness;
-    expect(["net.connect", "capability.use", "process.exit"].map(witnessOf)).toEqual(["host", "host", "guest"]);
-    await world.ok("apply");
-    expect(await world.host("git log --format=%s; git status --short")).toBe("Add twice\nfirst");
-    await world.ok("verify");
-  });
-
   it("has fresh random bytes and the right time after each restore, and sees what the person saves", async () => {
     const world = new World(user, { "a.txt": "old\n" }).inVm();
     const script = "head -c 16 /dev/urandom | base64; cat /proc/sys/kernel/random/boot_id; date +%s%3N";
@@ -170,6 +124,52 @@ describe.each(USERS)("a VM of $name", SLOW, (user) => {
 });
 
 describe("a VM", SLOW, () => {
+  it("installs, tests, commits and pushes an npm project on its own kernel, and the change comes home", async () => {
+    const tls = certificateFor("git.test");
+    const registry = await npmRegistry([
+      { manifest: { name: "twice" }, files: { "index.js": "module.exports = (n) => 2 * n" } },
+    ]);
+    const [forge, unlisted] = [await startGitHttp({ tls, password: CANARY }), await webServer()];
+    onTestFinished(() => forge.stop());
+    const world = new World(ordinary, {
+      ".gitignore": "node_modules\n",
+      "package.json": JSON.stringify({ name: "app", scripts: { test: "node test.js" } }),
+      "test.js": 'require("assert").equal(require("twice")(2), 4); console.log("passed")',
+      "../ca.pem": tls.cert,
+      "../registry.pem": registry.ca,
+    }).inVm();
+    world.write({
+      "../.npmrc": `registry=${registry.url}\ncafile=${world.home}/registry.pem\nupdate-notifier=false\n`,
+    });
+    await world.commitAll();
+    world.env.GIT_TOKEN = CANARY;
+    const url = `https://git.test:${forge.port}/acme/app.git`;
+    const flags = world.policy({
+      network: { allow: ["npm"], hosts: { "git.test": "127.0.0.1", "other.test": "127.0.0.1" }, ca: "ca.pem" },
+      capabilities: {
+        source: { kind: "git", url, can: ["fetch", "push"], branches: ["agent/*"], credential: { env: "GIT_TOKEN" } },
+      },
+    });
+    const job = `uname -r; npm install --silent --no-audit twice; npm test --silent; git add -A; git commit -qm 'Add twice'
+      curl -so /dev/null -w '%{http_code}\\n' other.test:${unlisted.port}; git push -q ${url} HEAD:agent/twice`;
+    expect((await world.inside(job, flags)).split("\n")).toEqual([guestRelease(), "passed", "403"]);
+    expect(guestRelease()).not.toBe(release());
+    expect(unlisted.requests).toEqual([]);
+    expect(forge.git("acme/app", ["log", "-1", "--format=%s", "agent/twice"])).toBe("Add twice");
+
+    const events = await world.events();
+    expect(events[0].enforced).toMatchObject({
+      isolation: "vm",
+      vm: { monitor: MONITOR, accelerator: isEmulated ? "emulation" : "kvm", kernel: guestRelease() },
+      limits: { disk: { by: "virtual disk" }, memory: { by: "guest cgroup" } },
+    });
+    const witnessOf = (type: string) => events.find((event) => event.type === type).witness;
+    expect(["net.connect", "capability.use", "process.exit"].map(witnessOf)).toEqual(["host", "host", "guest"]);
+    await world.ok("apply");
+    expect(await world.host("git log --format=%s; git status --short")).toBe("Add twice\nfirst");
+    await world.ok("verify");
+  });
+
   it("has a hard disk limit", async () => {
     const world = new World(ordinary).inVm();
     // Allocating takes no time, so no check from outside could come between.

@@ -1,16 +1,14 @@
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
-import { afterAll } from "vitest";
+import { inject } from "vitest";
 import type { EventBody } from "../../src/core/event.ts";
 import type { HostContext } from "../../src/core/host-context.ts";
 import { processIdentity } from "../../src/core/process-identity.ts";
 import { openRecord } from "../../src/record/writer.ts";
 import { RunStore } from "../../src/run/store.ts";
 
-export const scratch = realpathSync(mkdtempSync(join(tmpdir(), "cordon-record-")));
-afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+export const scratch = mkdtempSync(join(inject("scratch"), "record-"));
 
 export const END: EventBody = { type: "run.end", exitCode: 0, reason: "exit" };
 export const APPLY: EventBody = { type: "workspace.apply", user: "test", paths: ["a.txt"], refs: [] };
