@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { isObject, type JsonObject } from "./model/json.ts";
+import { isObject, type JsonObject } from "./json.ts";
 import type { Redact } from "./redact.ts";
 
 const LONGEST_NAME = 200;

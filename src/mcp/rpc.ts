@@ -9,7 +9,7 @@ import {
   type RequestId,
   type Result,
 } from "@modelcontextprotocol/sdk/types.js";
-import { isObject } from "../core/model/json.ts";
+import { isObject } from "../core/json.ts";
 import { LIMITS } from "./limits.ts";
 
 export const RESOURCE_NOT_FOUND = -32002;

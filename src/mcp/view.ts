@@ -1,5 +1,5 @@
 import type { Result } from "@modelcontextprotocol/sdk/types.js";
-import { isObject } from "../core/model/json.ts";
+import { isObject } from "../core/json.ts";
 import { joinedName, splitName } from "./names.ts";
 import type { Server } from "./server.ts";
 

@@ -2,9 +2,9 @@ import { recordedGrants } from "../../audit/grants.ts";
 import type { DelegationRequest, GrantStatus } from "../../core/capability.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { isObject } from "../../core/json.ts";
 import { shellWord } from "../../core/text.ts";
 import { parseDuration } from "../../core/units.ts";
-import { isMap } from "../../policy/capabilities/credential.ts";
 import { describeKeys } from "../../policy/capabilities/describe.ts";
 import { at } from "../../policy/problems.ts";
 import { askRun, notRunning } from "../../run/control/client.ts";
@@ -84,7 +84,7 @@ function parseBounds(text: string): Record<string, unknown> {
   } catch (cause) {
     throw new CordonError(`--bounds is not valid JSON: ${errorMessage(cause)}`, { remedy, cause });
   }
-  if (isMap(bounds)) return bounds;
+  if (isObject(bounds)) return bounds;
   throw new CordonError("--bounds is not a JSON object.", { remedy });
 }
 

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject, parseObject } from "./json.ts";
+import { isObject, type JsonObject, parseObject } from "../json.ts";
 import type { WireFormat } from "./routes.ts";
 
 const ANTHROPIC_INPUTS = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];

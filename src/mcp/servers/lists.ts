@@ -5,7 +5,7 @@ import {
   ResourceTemplateSchema,
   ToolSchema,
 } from "@modelcontextprotocol/sdk/types.js";
-import { isObject, type JsonObject } from "../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../core/json.ts";
 import { formatSize } from "../../core/units.ts";
 import { LIMITS } from "../limits.ts";
 import { flawIn, RpcError, sizeOf } from "../rpc.ts";

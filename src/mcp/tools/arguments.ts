@@ -4,7 +4,7 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { RE2JS } from "re2js";
 import { errorMessage } from "../../core/errors.ts";
 import { interruptibly, wasInterrupted } from "../../core/interruptibly.ts";
-import type { JsonObject } from "../../core/model/json.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { TIMES } from "../limits.ts";
 
 /** Without these, the work is at most the schema's size times the arguments'. */

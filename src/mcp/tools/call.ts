@@ -1,8 +1,8 @@
 import { type CallToolRequest, CallToolResultSchema, type Result } from "@modelcontextprotocol/sdk/types.js";
 import type { Decision, Judge, ToolAction } from "../../core/decision.ts";
 import { errorMessage } from "../../core/errors.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { listsTool, MCP_SEPARATOR } from "../../core/mcp.ts";
-import type { JsonObject } from "../../core/model/json.ts";
 import type { Caller } from "../caller.ts";
 import { type Journal, UNRECORDED } from "../journal.ts";
 import { TIMES } from "../limits.ts";

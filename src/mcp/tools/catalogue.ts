@@ -1,6 +1,6 @@
 import { errorMessage } from "../../core/errors.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { listsTool, type McpGrant } from "../../core/mcp.ts";
-import type { JsonObject } from "../../core/model/json.ts";
 import { TIMES } from "../limits.ts";
 import { digestOf, INSTRUCTIONS, type Objection, type PinStore } from "../pins.ts";
 import type { Connection } from "../servers/connection.ts";

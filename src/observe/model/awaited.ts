@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../core/json.ts";
 import { sha256 } from "../../core/recorded.ts";
 import type { AskedCall, GivenResult } from "./formats/format.ts";
 import type { CallTraits } from "./outcome.ts";

@@ -1,5 +1,5 @@
 import type { ToolMeaning } from "../../core/intent.ts";
-import type { JsonObject } from "../../core/model/json.ts";
+import type { JsonObject } from "../../core/json.ts";
 import type { Redact } from "../../core/redact.ts";
 import { shellWord } from "../../core/text.ts";
 import { text } from "./values.ts";

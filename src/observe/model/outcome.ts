@@ -1,4 +1,4 @@
-import { parseObject } from "../../core/model/json.ts";
+import { parseObject } from "../../core/json.ts";
 import type { GivenResult } from "./formats/format.ts";
 import { object, text } from "./values.ts";
 

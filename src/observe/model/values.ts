@@ -1,5 +1,5 @@
 // Readers for JSON that anyone could have written: what has another shape than expected reads as empty.
-import { isObject, type JsonObject, parseObject } from "../../core/model/json.ts";
+import { isObject, type JsonObject, parseObject } from "../../core/json.ts";
 import { Undecodable } from "./limits.ts";
 
 /** A parsed value takes up to twenty times the memory of its text. */

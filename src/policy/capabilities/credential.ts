@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { type CapabilitySpec, presetOf } from "../../core/capability.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { isObject } from "../../core/json.ts";
 import { absolutePath } from "../mounts.ts";
 
 export const PATH_KEYS = ["file", "kubeconfig"];
@@ -18,7 +19,7 @@ export interface CredentialPlaces {
 export function mapCredential(spec: CapabilitySpec, change: (key: string, value: unknown) => unknown): CapabilitySpec {
   const mapped = (map: object): object =>
     Object.fromEntries(
-      Object.entries(map).map(([key, value]) => [key, isMap(value) ? mapped(value) : change(key, value)]),
+      Object.entries(map).map(([key, value]) => [key, isObject(value) ? mapped(value) : change(key, value)]),
     );
   if (!spec.credential || presetOf(spec)) return spec;
   return { ...spec, credential: mapped(spec.credential) } as CapabilitySpec;
@@ -40,8 +41,4 @@ export function placesOf(spec: CapabilitySpec, { env, cwd, home }: HostContext):
     );
   }
   return places;
-}
-
-export function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

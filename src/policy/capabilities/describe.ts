@@ -1,6 +1,6 @@
 import type { CapabilitySpec } from "../../core/capability.ts";
+import { isObject } from "../../core/json.ts";
 import { shellWord } from "../../core/text.ts";
-import { isMap } from "./credential.ts";
 
 /** Every key of a capability, so that none of a kind's bounds can be left unsaid: `http, url https://…, methods GET`. */
 export function describeSpec({ kind, credential, ...keys }: CapabilitySpec): string {
@@ -16,7 +16,7 @@ export function describeKeys(keys: object): string {
 
 function describeValue(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(describeValue).join(" ")}]`;
-  if (isMap(value)) return `{ ${describeKeys(value)} }`;
+  if (isObject(value)) return `{ ${describeKeys(value)} }`;
   const text = String(value);
   // As it is dialled, so that a name with look-alike letters does not pass for a familiar one.
   const isForeignUrl = /^https?:/i.test(text) && /[^!-~]|[%\\]/.test(text) && URL.canParse(text);

@@ -2,10 +2,10 @@
 import * as z from "zod";
 import { CAPABILITY_SCHEMAS } from "../../core/capabilities/index.ts";
 import type { CordonError } from "../../core/errors.ts";
+import { isObject } from "../../core/json.ts";
 import { CHOICES, choose } from "../choices.ts";
 import type { KeyPath } from "../document.ts";
 import { closest, refusal } from "../problems.ts";
-import { isMap } from "./credential.ts";
 
 type Kind = keyof typeof CAPABILITY_SCHEMAS;
 type Shape = z.core.JSONSchema.JSONSchema;
@@ -15,8 +15,9 @@ const SECRET_KEY = /^(token|password|secret|key|api_?key)$/i;
 /** `keys` lead to the fault from the top of `document`. Undefined for a fault that any key could have. */
 export function capabilityProblem(issue: z.core.$ZodIssue, keys: KeyPath, document: unknown): CordonError | undefined {
   const [, name, ...below] = keys;
-  const written = isMap(document) && isMap(document.capabilities) ? document.capabilities[String(name)] : undefined;
-  if (!isMap(written)) return undefined;
+  const written =
+    isObject(document) && isObject(document.capabilities) ? document.capabilities[String(name)] : undefined;
+  if (!isObject(written)) return undefined;
   if (written.kind === undefined) return refusal("This key is missing.", `Add one of: ${CHOICES.kind.join(", ")}.`);
   const kind = choose("kind", String(written.kind));
   const manual = `See docs/capabilities/${kind}.md.`;
@@ -44,7 +45,7 @@ function wrongCredential(kind: Kind, written: unknown): CordonError {
   const shapes = shapesAt(kind, ["credential"]);
   const remedy = `Write one of: ${shapes.map(formOf).join(", ")}.`;
   if (written === undefined) return refusal("This key is missing.", remedy);
-  if (!isMap(written)) {
+  if (!isObject(written)) {
     return refusal("A policy says where the credential is, and never holds it.", remedy);
   }
   const known = shapes.flatMap(keysOf);

@@ -1,5 +1,5 @@
 import { type Capability, type CapabilitySpec, presetOf } from "../../core/capability.ts";
-import { isMap } from "../capabilities/credential.ts";
+import { isObject } from "../../core/json.ts";
 import { describeKeys } from "../capabilities/describe.ts";
 import { resolveCapabilities } from "../capabilities/resolve.ts";
 import { withoutArguments } from "../secrets.ts";
@@ -79,7 +79,7 @@ function isPartOf(value: unknown, bound: unknown): boolean {
   if (Array.isArray(value) && Array.isArray(bound)) {
     return value.every((item) => bound.some((allowed) => isSame(item, allowed)));
   }
-  return isMap(value) && isMap(bound) && Object.entries(value).every(([key, list]) => isPartOf(list, bound[key]));
+  return isObject(value) && isObject(bound) && Object.entries(value).every(([key, list]) => isPartOf(list, bound[key]));
 }
 
 /** The schema has put the keys of both in one order. */

@@ -2,8 +2,8 @@ import { posix } from "node:path";
 import type { ToolAction } from "../../core/decision.ts";
 import { CordonError } from "../../core/errors.ts";
 import { GATEWAY_NAME, type HookAgent } from "../../core/hook.ts";
+import { isObject, type JsonObject, parseObject } from "../../core/json.ts";
 import { MCP_SEPARATOR } from "../../core/mcp.ts";
-import { isObject, type JsonObject, parseObject } from "../../core/model/json.ts";
 import type { Policy } from "../../core/policy.ts";
 import { type CommandLine, commandsInText } from "../shell/commands.ts";
 

@@ -5,7 +5,7 @@ import {
   hookCommandInRun,
   LONGEST_HOOK_WAIT_SECONDS,
 } from "../../core/hook.ts";
-import type { JsonObject } from "../../core/model/json.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { shellWord } from "../../core/text.ts";
 
 /** On the host nothing waits for a person. The agent's own limit is twice this. */

@@ -1,6 +1,7 @@
 import type { Action, ConnectAction, HttpAction } from "../../core/decision.ts";
 import { CordonError } from "../../core/errors.ts";
 import { canonicalHost } from "../../core/host.ts";
+import { isObject } from "../../core/json.ts";
 import { FIELD_TYPES } from "./environment.ts";
 import type { Kind } from "./fields.ts";
 import { spellingProblem } from "./never.ts";
@@ -22,7 +23,7 @@ const IS_OF_TYPE: Record<string, (value: unknown) => boolean> = {
   int: Number.isInteger,
   bool: (value) => typeof value === "boolean",
   "list<string>": (value) => Array.isArray(value) && value.every((item) => typeof item === "string"),
-  "map<string, dyn>": isMap,
+  "map<string, dyn>": isObject,
 };
 
 /** `HOST:PORT`, `METHOD URL` or a URL alone. The path stays as it is typed, dot segments and all. */
@@ -42,7 +43,7 @@ export function parseNetworkAction(text: string): ConnectAction | HttpAction {
 
 /** An action from some of its fields. Its kind is `on`, or else the expected one. */
 export function actionFromFields(value: unknown, expected?: Kind): Action {
-  if (!isMap(value)) throw new CordonError("An action is a text, or a map of its fields.");
+  if (!isObject(value)) throw new CordonError("An action is a text, or a map of its fields.");
   const { on = expected, ...fields } = value;
   if (!isKind(on) || (expected && on !== expected)) {
     throw new CordonError(`"on" must be ${expected ?? `one of ${Object.keys(FIELD_TYPES).join(", ")}`}.`);
@@ -72,10 +73,6 @@ function parseAuthority(text: string, usualPort?: number): { host: string; port:
 /** A client escapes what a request line cannot hold. */
 function asSent(text: string): string {
   return text.replace(/[^!-~]+/g, (part) => Buffer.from(part).toString("hex").toUpperCase().replace(/../g, "%$&"));
-}
-
-function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 function isKind(value: unknown): value is Kind {

@@ -1,3 +1,4 @@
+import { isObject } from "../../core/json.ts";
 import type { PolicyDocument } from "../../policy/schema.ts";
 
 type Picks<Definitions> = Record<string, Partial<NonNullable<Definitions>[keyof NonNullable<Definitions>]>>;
@@ -15,20 +16,16 @@ export type Catalogue = Pick<PolicyDocument, "capabilities" | "mcp">;
 
 /** Lays each pick over its definition. What is not of a policy's shape is left for the driver to refuse. */
 export function withDefinitions<Given>(picks: Given, definitions: Record<string, object> | undefined): Given {
-  if (!definitions || !isMap(picks)) return picks;
+  if (!definitions || !isObject(picks)) return picks;
   const whole = Object.entries(picks).map(([name, pick]) => [
     name,
-    Object.hasOwn(definitions, name) && isMap(pick) ? { ...definitions[name], ...pick } : pick,
+    Object.hasOwn(definitions, name) && isObject(pick) ? { ...definitions[name], ...pick } : pick,
   ]);
   return Object.fromEntries(whole);
 }
 
 export function policyWith<Given>(policy: Given, catalogue: Catalogue): Given {
-  if (!isMap(policy)) return policy;
+  if (!isObject(policy)) return policy;
   const keys = (["capabilities", "mcp"] as const).filter((key) => policy[key] !== undefined);
   return { ...policy, ...Object.fromEntries(keys.map((key) => [key, withDefinitions(policy[key], catalogue[key])])) };
-}
-
-function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,3 +1,4 @@
+import { isObject } from "../../core/json.ts";
 import { SandboxError } from "../errors.ts";
 
 export interface Abortable {
@@ -38,9 +39,7 @@ export function invalidOption(field: string, problem: string, remedy?: string): 
 
 /** An option that was ignored could leave a sandbox more open than its author thinks, so none is. */
 export function checkKeys(options: unknown, known: readonly string[], within?: string): void {
-  if (typeof options !== "object" || options === null || Array.isArray(options)) {
-    throw invalidOption(within ?? "options", "Expected an object.");
-  }
+  if (!isObject(options)) throw invalidOption(within ?? "options", "Expected an object.");
   for (const [key, value] of Object.entries(options)) {
     if (value === undefined || known.includes(key)) continue;
     const field = within ? `${within}.${key}` : key;

@@ -2,6 +2,7 @@
 import { constants } from "node:os";
 import { z } from "@hono/zod-openapi";
 import type { DelegationRequest } from "../../core/capability.ts";
+import { isObject } from "../../core/json.ts";
 import type { PolicyDocument } from "../../policy/schema.ts";
 import type { CommandSpec, SandboxSpec, SandboxUpdate, ToolOutcome, ToolRequest } from "../../sdk/driver.ts";
 
@@ -15,7 +16,7 @@ const variables = z.record(z.string().regex(/^[^=\0]+$/, "No variable can have t
 /** Not `z.record`, which drops a key named `__proto__`: what is judged must be what was sent. */
 const anyObject = z
   .unknown()
-  .refine((value) => typeof value === "object" && value !== null && !Array.isArray(value), "Expected an object")
+  .refine((value) => isObject(value), "Expected an object")
   .openapi({ type: "object" }) as z.ZodType<Record<string, unknown>>;
 const policy = anyObject.openapi("Policy") as z.ZodType<PolicyDocument>;
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { CordonError } from "../../core/errors.ts";
-import { isMap } from "../../policy/capabilities/credential.ts";
+import { isObject } from "../../core/json.ts";
 import { decodePolicy } from "../../policy/decode.ts";
 import { type KeyPath, keyName, placeOf } from "../../policy/document.ts";
 import { checkShape, innermost, rootCause, wrongType } from "../../policy/parse.ts";
@@ -50,7 +50,7 @@ function parseDocument<Document>(content: Buffer, path: string, format: Format<D
   const issue = innermost(rootCause(result.error.issues));
   const keys = issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[0] ?? ""] : issue.path;
   // These two are a policy's own, and its errors never quote a credential.
-  if (isMap(value) && (keys[0] === "capabilities" || keys[0] === "mcp"))
+  if (isObject(value) && (keys[0] === "capabilities" || keys[0] === "mcp"))
     checkShape({ [keys[0]]: value[keys[0]] }, { path, lines });
   const key = keyName(keys);
   const line = lines[key] ?? lines[keyName(keys.slice(0, -1))] ?? 1;

@@ -1,8 +1,8 @@
 // Turns what a remote caller wrote into what a local driver may be given. Faults of shape are left to that driver.
 import { isIP } from "node:net";
 import { CordonError } from "../../core/errors.ts";
+import { isObject } from "../../core/json.ts";
 import { classifyAddress } from "../../gateway/addresses.ts";
-import { isMap } from "../../policy/capabilities/credential.ts";
 import { type DestinationEntry, parseDestination } from "../../policy/destination.ts";
 import { closest } from "../../policy/problems.ts";
 import { KNOWN_KEYS, type PolicyDocument } from "../../policy/schema.ts";
@@ -54,15 +54,20 @@ export function admitUpdate({ policy, allow, grant, extendTimeout }: SandboxUpda
 }
 
 function admitPolicy(policy: unknown, tenant: Tenant, mayShow: boolean): PolicyDocument {
-  if (!isMap(policy)) throw invalid("policy", "A server takes a policy itself, and no path.");
+  if (!isObject(policy)) throw invalid("policy", "A server takes a policy itself, and no path.");
   checkKeys(policy, "", "policy");
   const { image, network, workspace, capabilities, mcp } = policy;
-  const allow = isMap(network) && Array.isArray(network.allow) ? network.allow : [];
+  const allow = isObject(network) && Array.isArray(network.allow) ? network.allow : [];
   for (const [index, entry] of allow.entries()) refuseOwnAddress(`policy.network.allow[${index}]`, entry);
-  if (isMap(workspace) && workspace.show !== undefined && !mayShow && !tenant.host.ceiling.document.workspace?.show) {
+  if (
+    isObject(workspace) &&
+    workspace.show !== undefined &&
+    !mayShow &&
+    !tenant.host.ceiling.document.workspace?.show
+  ) {
     throw closed("policy.workspace.show", "files");
   }
-  if (isMap(workspace)) refuseCostlyPatterns(workspace);
+  if (isObject(workspace)) refuseCostlyPatterns(workspace);
   const servers = mcp === undefined ? undefined : picks("policy.mcp", mcp, tenant.offered.mcp, () => MCP_KEYS);
   const held = Object.values(servers ?? {}).flatMap((server) => server.capabilities ?? []);
   const granted = {
@@ -84,7 +89,7 @@ function checkKeys(value: unknown, holder: string, field: string): void {
   if (Array.isArray(value)) {
     for (const [index, item] of value.entries()) checkKeys(item, holder, `${field}[${index}]`);
   }
-  for (const [key, inner] of isMap(value) ? Object.entries(value) : []) {
+  for (const [key, inner] of isObject(value) ? Object.entries(value) : []) {
     if (inner !== undefined && classOf(classes, key, field, KNOWN_KEYS[holder]) === "checked")
       checkKeys(inner, holder ? `${holder}.${key}` : key, `${field}.${key}`);
   }
@@ -133,11 +138,11 @@ function picks<T extends object>(
   offered: Map<string, T>,
   keysOf: (definition: T) => Record<string, KeyClass>,
 ): Record<string, T> {
-  if (!isMap(written)) throw invalid(field, "Expected names with values.", "Write { NAME: {} }.");
+  if (!isObject(written)) throw invalid(field, "Expected names with values.", "Write { NAME: {} }.");
   const entries = Object.entries(written).map(([name, narrowing]) => {
     const own = `${field}.${name}`;
     const definition = picked(own, name, offered);
-    if (!isMap(narrowing)) throw invalid(own, "Expected the keys to narrow.", "Write {} to take it as it is.");
+    if (!isObject(narrowing)) throw invalid(own, "Expected the keys to narrow.", "Write {} to take it as it is.");
     for (const key of Object.keys(narrowing)) classOf(keysOf(definition), key, own);
     if (narrowing.kind !== undefined && narrowing.kind !== (definition as Written).kind)
       throw invalid(`${own}.kind`, "The operator gave it another kind.", "Leave the key out.");
@@ -157,7 +162,7 @@ function picked<T>(field: string, name: unknown, offered: Map<string, T>): T {
 
 /** The gateway refuses a name that leads to such an address. Only these spellings would open one. */
 function refuseOwnAddress(field: string, entry: unknown): void {
-  const text = isMap(entry) ? entry.host : entry;
+  const text = isObject(entry) ? entry.host : entry;
   if (typeof text !== "string") return;
   try {
     if (!isOwnHost(parseDestination(entry as DestinationEntry).host)) return;

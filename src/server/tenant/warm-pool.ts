@@ -1,4 +1,4 @@
-import { isMap } from "../../policy/capabilities/credential.ts";
+import { isObject } from "../../core/json.ts";
 import type { SandboxSpec } from "../../sdk/driver.ts";
 import type { LocalDriver, WarmSandbox } from "../../sdk/local/driver.ts";
 import type { TenantSettings } from "../config/tenants.ts";
@@ -80,6 +80,6 @@ export class WarmPool {
 
 function keyOf({ project, policy }: SandboxSpec): string {
   return JSON.stringify([project, policy], (_, value: unknown) =>
-    isMap(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
   );
 }

@@ -1,7 +1,8 @@
+import type { JsonObject } from "../../../core/json.ts";
 import type { Headers, HttpResponse, OutgoingRequest } from "../../http/message.ts";
 import type { Credential, Upstream } from "../../provider.ts";
 import { Refusal } from "../../refusal.ts";
-import { type JsonObject, responseObject } from "./json.ts";
+import { responseObject } from "./json.ts";
 import type { Site } from "./site.ts";
 
 export const OWN_HEADERS: Headers = { "user-agent": "cordon", accept: "application/vnd.github+json" };

@@ -1,12 +1,13 @@
 import { createPrivateKey, type KeyObject, sign } from "node:crypto";
 import type { GithubApp, GithubSpec } from "../../../core/capabilities/github.ts";
 import { CordonError } from "../../../core/errors.ts";
+import type { JsonObject } from "../../../core/json.ts";
 import { discardResponse, type HttpResponse } from "../../http/message.ts";
 import type { Credential, ProviderContext, Upstream } from "../../provider.ts";
 import { Refusal } from "../../refusal.ts";
 import { allows } from "../git/bounds.ts";
 import { OWN_HEADERS, OWN_REQUEST_MS } from "./api.ts";
-import { type JsonObject, objectIn, responseObject } from "./json.ts";
+import { objectIn, responseObject } from "./json.ts";
 import { isSameName, siteOf } from "./site.ts";
 
 /** A token is replaced this long before its end, so that it outlasts a slow push. */

@@ -1,4 +1,6 @@
 // The routes below /repos/OWNER/NAME that can be granted. Each is matched against the decoded path.
+
+import type { JsonObject } from "../../../core/json.ts";
 import type { Api } from "./api.ts";
 import {
   branchName,
@@ -12,7 +14,7 @@ import {
   type Thread,
   writesRef,
 } from "./effect.ts";
-import { type JsonObject, objectIn } from "./json.ts";
+import { objectIn } from "./json.ts";
 import { isSameName } from "./site.ts";
 
 /** A colon would name a fork's branch. */

@@ -1,6 +1,6 @@
 import type { Decision } from "../../../core/decision.ts";
+import { isObject, type JsonObject, parseJson } from "../../../core/json.ts";
 import { deniedText, type HttpResponse, jsonResponse, readResponse } from "../../http/message.ts";
-import { isObject, type JsonObject, parseJson } from "./json.ts";
 
 const MOST_RESPONSE_BYTES = 64 << 20;
 

@@ -1,5 +1,6 @@
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { Refusal } from "../../refusal.ts";
-import { at, isObject, type JsonObject, nested } from "./json.ts";
+import { at, nested } from "./json.ts";
 import type { Route } from "./route.ts";
 
 /** All that a write can do. */

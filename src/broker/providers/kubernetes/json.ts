@@ -1,8 +1,4 @@
-export type JsonObject = Record<string, unknown>;
-
-export function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
+import { isObject, type JsonObject } from "../../../core/json.ts";
 
 /** What lies at that path of keys, if anything does. */
 export function at(value: unknown, ...keys: string[]): unknown {
@@ -22,13 +18,4 @@ export function listAt(value: unknown, ...keys: string[]): unknown[] {
 /** The value, at that path of keys in new objects. */
 export function nested(keys: readonly string[], value: unknown): JsonObject {
   return keys.reduceRight((inner, key) => ({ [key]: inner }), value) as JsonObject;
-}
-
-/** Undefined for what is not JSON. The parser's own error would quote the text. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,8 @@
 import { dirname, resolve } from "node:path";
 import { CordonError } from "../../../core/errors.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { readSettingsFile } from "../settings-file.ts";
-import { at, isObject, type JsonObject, listAt, textAt } from "./json.ts";
+import { at, listAt, textAt } from "./json.ts";
 
 /** One context of a kubeconfig. */
 export interface KubeContext {

@@ -1,9 +1,10 @@
 import { dirname, resolve } from "node:path";
 import { CordonError } from "../../../core/errors.ts";
+import { parseJson } from "../../../core/json.ts";
 import type { ProviderContext } from "../../provider.ts";
 import type { Expiring } from "../renewing.ts";
 import { readSettingsFile } from "../settings-file.ts";
-import { at, listAt, parseJson, textAt } from "./json.ts";
+import { at, listAt, textAt } from "./json.ts";
 import { type KubeContext, pemOf } from "./kubeconfig.ts";
 
 export interface Login extends Expiring {

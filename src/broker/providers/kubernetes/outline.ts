@@ -1,4 +1,5 @@
-import { at, isObject, type JsonObject } from "./json.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
+import { at } from "./json.ts";
 
 interface Shape {
   [key: string]: Shape | true;

@@ -1,8 +1,9 @@
+import { parseJson } from "../../../core/json.ts";
 import { discardResponse, readResponse } from "../../http/message.ts";
 import { Refusal } from "../../refusal.ts";
 import { isNamedAfter } from "./bounds.ts";
 import type { Cluster } from "./cluster.ts";
-import { at, listAt, parseJson, textAt } from "./json.ts";
+import { at, listAt, textAt } from "./json.ts";
 import { isName, pathOf, type Resource } from "./route.ts";
 
 const MOST_OBJECT_BYTES = 4 << 20;

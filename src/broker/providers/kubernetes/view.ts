@@ -1,4 +1,5 @@
-import { at, isObject, type JsonObject, listAt, parseJson } from "./json.ts";
+import { isObject, type JsonObject, parseJson } from "../../../core/json.ts";
+import { at, listAt } from "./json.ts";
 
 /** What of a server's answer goes inside. */
 export interface View {

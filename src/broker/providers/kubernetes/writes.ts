@@ -1,4 +1,5 @@
 import type { KubernetesSpec } from "../../../core/capabilities/kubernetes.ts";
+import { parseJson } from "../../../core/json.ts";
 import { type HttpRequest, type HttpResponse, jsonResponse } from "../../http/message.ts";
 import type { Holding, HttpUse } from "../../provider.ts";
 import { Refusal } from "../../refusal.ts";
@@ -6,7 +7,6 @@ import { readObject } from "./answer.ts";
 import { checkBounds, verbsOf } from "./bounds.ts";
 import { type Change, changeOfJsonPatch, changeOfMerge, changeOfScale, mergePatchOf } from "./change.ts";
 import type { Cluster } from "./cluster.ts";
-import { parseJson } from "./json.ts";
 import { outline } from "./outline.ts";
 import { parseQuery, pathOf, type Route, targetOf } from "./route.ts";
 

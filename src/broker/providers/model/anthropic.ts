@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { countAt, type Demands, isGiven, names, objectAt, objectsAt } from "./demands.ts";
 
 const FIELDS = names(`

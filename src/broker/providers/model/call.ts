@@ -1,5 +1,5 @@
 import type { ModelSpec } from "../../../core/capabilities/model.ts";
-import { type JsonObject, parseObject } from "../../../core/model/json.ts";
+import { type JsonObject, parseObject } from "../../../core/json.ts";
 import { type ModelRoute, modelRoutes, type WireFormat } from "../../../core/model/routes.ts";
 import type { HttpRequest } from "../../http/message.ts";
 import { Refusal } from "../../refusal.ts";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { Refusal } from "../../refusal.ts";
 
 const MOST_NAMES = 64;

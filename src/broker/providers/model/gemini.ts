@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { answersAt, countAt, type Demands, isGiven, malformed, names } from "./demands.ts";
 
 const FIELDS = names(`

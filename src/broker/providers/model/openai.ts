@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { Refusal } from "../../refusal.ts";
 import { answersAt, countAt, type Demands, flagAt, isGiven, names, objectAt, objectsAt } from "./demands.ts";
 

@@ -1,5 +1,5 @@
 import type { ModelApi } from "../../../core/intent.ts";
-import type { JsonObject } from "../../../core/model/json.ts";
+import type { JsonObject } from "../../../core/json.ts";
 import { Undecodable } from "../limits.ts";
 import { parseBounded } from "../values.ts";
 

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../core/model/json.ts";
+import { isObject, type JsonObject } from "../../../core/json.ts";
 import { object, objects, sinceModel, text, textOfContent } from "../values.ts";
 import type { Answer, Asked, Format, GivenResult } from "./format.ts";
 

@@ -1,10 +1,11 @@
+import { isObject, type JsonObject } from "../../../../core/json.ts";
 import type { HttpRequest } from "../../../http/message.ts";
 import type { HttpUse } from "../../../provider.ts";
 import { Refusal } from "../../../refusal.ts";
 import { checkCan, type RepositoryBounds } from "../../git/bounds.ts";
 import type { Api } from "../api.ts";
 import { otherRepository } from "../effect.ts";
-import { isObject, type JsonObject, requestObject } from "../json.ts";
+import { requestObject } from "../json.ts";
 import { apiHeaders } from "../rest.ts";
 import { isSameName } from "../site.ts";
 import { mutationInput, readMutation } from "./mutations.ts";

@@ -1,4 +1,6 @@
 // The mutations that can be granted.
+
+import type { JsonObject } from "../../../../core/json.ts";
 import type { Api } from "../api.ts";
 import {
   branchName,
@@ -12,7 +14,7 @@ import {
   reviews,
   type Thread,
 } from "../effect.ts";
-import { checkFields, type JsonObject } from "../json.ts";
+import { checkFields } from "../json.ts";
 import { findNodes } from "./nodes.ts";
 
 interface Mutation {

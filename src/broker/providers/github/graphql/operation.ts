@@ -15,8 +15,8 @@ import {
   visit,
 } from "graphql";
 import { errorMessage } from "../../../../core/errors.ts";
+import { isObject, type JsonObject } from "../../../../core/json.ts";
 import { Refusal } from "../../../refusal.ts";
-import { isObject, type JsonObject } from "../json.ts";
 import { fieldsOf, LEFT_OUT } from "./views.ts";
 
 const MOST_TOKENS = 10_000;
