@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Capability, CapabilitySpec, GrantInfo, GrantStatus } from "../core/capability.ts";
+import { LONGEST_TIMER_MS } from "../core/wait.ts";
 import type { KeptGrant } from "./ledger.ts";
 import type { Provider, Service, Use } from "./provider.ts";
 import { Refusal } from "./refusal.ts";
 
 export const TOKEN_PATTERN = /cordon_[0-9a-f]{40}/;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const NOT_BOUNDS = ["kind", "credential", "token_env", "require_token", "expires", "uses"];
 
 /** A capability whose provider has started. */

@@ -1,4 +1,6 @@
 const POLL_MS = 20;
+/** A timer that is given more fires at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export function pause(milliseconds: number = POLL_MS): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -13,4 +15,12 @@ export async function pollFor<T>(attempt: () => T, milliseconds: number = Infini
     if (Date.now() >= deadline) return undefined;
     await pause();
   }
+}
+
+/** Settles as `work` does, or resolves to undefined once the time is up. */
+export function waitAtMost<T>(work: Promise<T>, milliseconds: number): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), milliseconds);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
 }

@@ -3,9 +3,9 @@ import { isIPv4 } from "node:net";
 import type { Action, Decision, Judge, JudgeOptions } from "../core/decision.ts";
 import { errorCode, errorMessage } from "../core/errors.ts";
 import type { NetworkPolicy } from "../core/policy.ts";
+import { waitAtMost } from "../core/wait.ts";
 import { interfaceAddresses } from "./addresses.ts";
 import { type Destination, denial, fixedAddresses, refuseAddress } from "./decide.ts";
-import { waitAtMost } from "./streams.ts";
 
 const ADDRESSES_PER_FAMILY = 4;
 /** Behind a proxy, outside names often do not resolve at all, and may take long to say so. */

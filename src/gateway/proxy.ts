@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { errorCode, errorMessage } from "../core/errors.ts";
 import type { UpstreamProxy } from "../core/policy.ts";
+import { waitAtMost } from "../core/wait.ts";
 import { alternateFamilies } from "./admission.ts";
 import type { Destination } from "./decide.ts";
 import { dial } from "./dial.ts";
@@ -11,7 +12,7 @@ import { readHead } from "./http/http1-stream.ts";
 import { formatFields } from "./http/http1-syntax.ts";
 import type { Header } from "./http/message.ts";
 import type { Services } from "./services.ts";
-import { onAbort, waitAtMost } from "./streams.ts";
+import { onAbort } from "./streams.ts";
 
 type ProxyServices = Pick<Services, "policy" | "limits" | "roots">;
 

@@ -1,8 +1,9 @@
 import type { Duplex } from "node:stream";
 import type { Decision } from "../core/decision.ts";
+import { waitAtMost } from "../core/wait.ts";
 import { startsTls } from "./client-hello.ts";
 import type { Destination } from "./decide.ts";
-import { readUntil, reset, waitAtMost, whenClosed } from "./streams.ts";
+import { readUntil, reset, whenClosed } from "./streams.ts";
 
 /** A fatal `access_denied` alert. Clients print its name, whereas a reset looks like a fault of the network. */
 const ACCESS_DENIED = Buffer.of(21, 3, 3, 0, 2, 2, 49);

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import { errorCode } from "../core/errors.ts";
-import { ignore, reset, waitAtMost, whenClosed } from "./streams.ts";
+import { waitAtMost } from "../core/wait.ts";
+import { ignore, reset, whenClosed } from "./streams.ts";
 
 /** How long bytes that arrived before a reset have to be passed on. */
 const FLUSH_MS = 2000;

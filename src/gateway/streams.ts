@@ -21,14 +21,6 @@ export function whenClosed(stream: Duplex): Promise<void> {
   return stream.destroyed ? Promise.resolve() : new Promise((resolve) => stream.once("close", () => resolve()));
 }
 
-/** Waits for work, but no longer than this. */
-export function waitAtMost<T>(work: Promise<T>, milliseconds: number): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), milliseconds);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
-
 /** Acts when a signal aborts, or at once if it has. Returns what cancels that. */
 export function onAbort(signal: AbortSignal, act: () => void): () => void {
   if (signal.aborted) act();

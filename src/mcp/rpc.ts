@@ -15,8 +15,6 @@ import { LIMITS } from "./limits.ts";
 export const RESOURCE_NOT_FOUND = -32002;
 /** JSON-RPC leaves the codes from here down to a server. */
 export const SERVER_ERROR = -32000;
-/** The longest that a timer takes. */
-export const NEVER_MS = 2 ** 31 - 1;
 
 /** One end of a connection. The SDK's `Client` and `Server` would reshape what the gateway only passes on. */
 export class Peer extends Protocol<Request, Notification, Result> {
@@ -113,12 +111,4 @@ export function nestsTooDeep(value: unknown, room: number = LIMITS.messageDepth)
 
 export function sizeOf(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
-}
-
-/** Resolves to undefined once the time is up. */
-export function within<T>(milliseconds: number, work: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), milliseconds);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

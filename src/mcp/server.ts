@@ -7,12 +7,13 @@ import {
 import type { McpGrant } from "../core/mcp.ts";
 import { sha256 } from "../core/recorded.ts";
 import { printable } from "../core/text.ts";
+import { waitAtMost } from "../core/wait.ts";
 import type { Caller } from "./caller.ts";
 import type { Journal } from "./journal.ts";
 import { LIMITS, TIMES } from "./limits.ts";
 import { prefixOf } from "./names.ts";
 import type { PinStore } from "./pins.ts";
-import { flawIn, RpcError, within } from "./rpc.ts";
+import { flawIn, RpcError } from "./rpc.ts";
 import { answerServer } from "./servers/asks.ts";
 import type { Connection } from "./servers/connection.ts";
 import type { Endpoint, ServerFailure } from "./servers/link.ts";
@@ -140,7 +141,7 @@ export class Server {
 
   /** One whose last start failed is tried again, but hardly waited for. */
   private async awaitBriefly(work: Promise<unknown>, milliseconds: number): Promise<void> {
-    await within(this.upstream.isAiling ? TIMES.graceMs : milliseconds, work).catch(() => {});
+    await waitAtMost(work, this.upstream.isAiling ? TIMES.graceMs : milliseconds).catch(() => {});
   }
 
   private started(connection: Connection): void {

@@ -5,6 +5,7 @@ import type { Judged } from "../../audit/actions.ts";
 import { CordonError, errorCode } from "../../core/errors.ts";
 import { HOOK_AGENTS, type HookAgent, isHookAgent } from "../../core/hook.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { pause } from "../../core/wait.ts";
 import { inputTooLarge, LARGEST_HOOK_INPUT, readCall } from "../../policy/hooks/call.ts";
 import { hookFileOnHost } from "../../policy/hooks/configuration.ts";
 import { loadPolicy } from "../../policy/load.ts";
@@ -93,7 +94,7 @@ async function readInput(): Promise<string> {
       size += count;
     } catch (error) {
       if (errorCode(error) !== "EAGAIN") throw error;
-      await new Promise((resolve) => setTimeout(resolve, 1));
+      await pause(1);
     }
   }
   throw inputTooLarge();

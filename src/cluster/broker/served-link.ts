@@ -10,6 +10,7 @@ import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { NetworkPolicy, ToolSettings } from "../../core/policy.ts";
 import { printable } from "../../core/text.ts";
+import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 import { BrokerDialer } from "../../run/broker/dialer.ts";
 import { type Handlers, Link } from "../../run/broker/link.ts";
 import type { StreamOpening } from "../../run/broker/messages.ts";
@@ -25,7 +26,6 @@ import { dropWhenSilent } from "./silence.ts";
 import type { GrantStore, Tenure } from "./store.ts";
 
 export const POD_GONE = "The run's Pod is gone, so its grants have ended.";
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const FOR_THE_REASON_MS = 1000;
 
 const hostRules = z.array(

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, QueryResultRow } from "pg";
 import type { KeptGrant } from "../../broker/ledger.ts";
 import { CordonError, errorCode, errorMessage } from "../../core/errors.ts";
+import { waitAtMost } from "../../core/wait.ts";
 import type { Log } from "../../server/log.ts";
 import { Database } from "../../server/store/postgres/database.ts";
 import { migrate } from "../../server/store/postgres/migrations.ts";
@@ -156,19 +157,15 @@ export class GrantStore {
   }
 
   private async query<Row extends QueryResultRow>(text: string, values: unknown[]): Promise<Row[]> {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<never>((_, reject) => {
-      timer = setTimeout(() => reject(new Error("it did not answer in time")), QUERY_MS);
-    });
     try {
-      return await Promise.race([this.database.query<Row>(text, values), late]);
+      const rows = await waitAtMost(this.database.query<Row>(text, values), QUERY_MS);
+      if (!rows) throw new Error("it did not answer in time");
+      return rows;
     } catch (cause) {
       if (errorCode(cause) === UNIQUE_VIOLATION)
         throw new CordonError("This Pod has served another run.", { code: "conflict" });
       if (!(cause instanceof CordonError)) this.log(`the database: ${errorMessage(cause)}`);
       throw new CordonError(NO_DATABASE, { remedy: "Try again.", code: "unavailable" });
-    } finally {
-      clearTimeout(timer);
     }
   }
 }

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
+import { waitAtMost } from "../../core/wait.ts";
 import type { GatewayLimits } from "../limits.ts";
-import { waitAtMost, whenClosed } from "../streams.ts";
+import { whenClosed } from "../streams.ts";
 import { ByteSource } from "./byte-source.ts";
 import { readBody, readHead, writeMessage } from "./http1-stream.ts";
 import {

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
+import { waitAtMost } from "../../core/wait.ts";
 import { Http1Upstream } from "../http/http1-upstream.ts";
-import { waitAtMost, whenClosed } from "../streams.ts";
+import { whenClosed } from "../streams.ts";
 import { acceptClient, greetClient, HTTP1, HTTP2 } from "./client-greeting.ts";
 import { serveRequests } from "./front.ts";
 import type { OpenedConnection } from "./opened-connection.ts";

@@ -18,9 +18,10 @@ import { errorMessage } from "../../core/errors.ts";
 import type { McpGrant } from "../../core/mcp.ts";
 import { formatDuration } from "../../core/units.ts";
 import { VERSION } from "../../core/version.ts";
+import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 import type { Caller } from "../caller.ts";
 import { LIMITS, TIMES } from "../limits.ts";
-import { flawIn, NEVER_MS, Peer, RpcError, relayed, SERVER_ERROR, type Shape } from "../rpc.ts";
+import { flawIn, Peer, RpcError, relayed, SERVER_ERROR, type Shape } from "../rpc.ts";
 import { type Endpoint, type Faults, JUNK, type Link, ServerFailure } from "./link.ts";
 import { RemoteLink } from "./remote-link.ts";
 import { StdioLink } from "./stdio-link.ts";
@@ -123,7 +124,7 @@ export class Connection implements Faults {
     };
     const pending: Pending = {
       caller,
-      timer: setTimeout(expire, Math.min(timeout, NEVER_MS)),
+      timer: setTimeout(expire, Math.min(timeout, LONGEST_TIMER_MS)),
       cancel: new AbortController(),
     };
     const progressToken = ++this.lastToken;
@@ -132,7 +133,10 @@ export class Connection implements Faults {
     caller?.signal.addEventListener("abort", withdraw);
     try {
       const request = { method, params: caller ? { ...params, _meta: { progressToken } } : params };
-      const answer = this.peer.request(request, ResultSchema, { signal: pending.cancel.signal, timeout: NEVER_MS });
+      const answer = this.peer.request(request, ResultSchema, {
+        signal: pending.cancel.signal,
+        timeout: LONGEST_TIMER_MS,
+      });
       pending.id = this.lastId;
       const result = await answer;
       const flaw = shape && flawIn(result, shape);

@@ -2,9 +2,9 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 import type { FetchLike } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage, RequestId } from "@modelcontextprotocol/sdk/types.js";
 import { errorMessage } from "../../core/errors.ts";
-import { pause } from "../../core/wait.ts";
+import { pause, waitAtMost } from "../../core/wait.ts";
 import { LIMITS } from "../limits.ts";
-import { nestsTooDeep, within } from "../rpc.ts";
+import { nestsTooDeep } from "../rpc.ts";
 import { boundedBody } from "./bounded-body.ts";
 import { fetchOver } from "./fetch-over.ts";
 import { type Faults, JUNK, type Link, type RemoteEndpoint } from "./link.ts";
@@ -62,7 +62,7 @@ export class RemoteLink implements Link {
 
   async close(): Promise<void> {
     this.onclose?.();
-    await within(FAREWELL_MS, this.transport.terminateSession()).catch(() => {});
+    await waitAtMost(this.transport.terminateSession(), FAREWELL_MS).catch(() => {});
     this.isClosed = true;
     await this.transport.close();
     for (const exchange of this.exchanges.keys()) exchange.abort();

@@ -1,7 +1,8 @@
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import { waitAtMost } from "../../core/wait.ts";
 import { LIMITS, TIMES } from "../limits.ts";
 import { LineReader } from "../lines.ts";
-import { errorResponse, parseJson, readMessage, within } from "../rpc.ts";
+import { errorResponse, parseJson, readMessage } from "../rpc.ts";
 import { type Faults, JUNK, type Link, type StdioEndpoint, TOO_MUCH } from "./link.ts";
 
 /** Between a program's exit and the end of its output, which come in either order. */
@@ -43,7 +44,7 @@ export class StdioLink implements Link {
     const ended = new Promise((resolve) => stdout.once("end", resolve).once("close", resolve).on("error", resolve));
     void Promise.race([ended, this.exited]).then(async () => {
       if (this.isClosed) return;
-      const [code] = await Promise.all([within(EXIT_LAG_MS, this.exited), within(EXIT_LAG_MS, ended)]);
+      const [code] = await Promise.all([waitAtMost(this.exited, EXIT_LAG_MS), waitAtMost(ended, EXIT_LAG_MS)]);
       reader.endLine();
       this.faults.end(typeof code === "number" ? `exited with code ${code}` : "has ended");
     });
@@ -59,7 +60,7 @@ export class StdioLink implements Link {
     this.endpoint.stdin.end();
     try {
       await this.endpoint.kill();
-      await within(TIMES.graceMs, this.exited);
+      await waitAtMost(this.exited, TIMES.graceMs);
     } finally {
       this.endpoint.stdin.destroy();
       this.endpoint.stdout.destroy();

@@ -2,9 +2,9 @@ import type { Notification, Request, Result } from "@modelcontextprotocol/sdk/ty
 import { type Deferred, deferred } from "../../core/deferred.ts";
 import { errorMessage } from "../../core/errors.ts";
 import type { McpGrant } from "../../core/mcp.ts";
+import { LONGEST_TIMER_MS, waitAtMost } from "../../core/wait.ts";
 import type { Caller } from "../caller.ts";
 import { TIMES } from "../limits.ts";
-import { NEVER_MS, within } from "../rpc.ts";
 import { Connection, type RequestOptions } from "./connection.ts";
 import { type Endpoint, ServerFailure } from "./link.ts";
 
@@ -64,13 +64,13 @@ export class Upstream {
   }
 
   private async start(): Promise<Connection> {
-    const timeout = Math.min(Math.max(this.grant.timeout, TIMES.startMs), NEVER_MS);
+    const timeout = Math.min(Math.max(this.grant.timeout, TIMES.startMs), LONGEST_TIMER_MS);
     let connection: Connection | undefined;
     try {
       await this.gone;
       connection = this.attach(await this.open(timeout));
       if (this.isClosed) throw this.closed();
-      await within(timeout, connection.initialize(timeout));
+      await waitAtMost(connection.initialize(timeout), timeout);
       if (connection.failure || !connection.greeting) throw connection.failure ?? new Error("It gave no answer.");
       this.setback = undefined;
       this.owner.started(connection);
@@ -92,10 +92,10 @@ export class Upstream {
     if (this.isClosed) throw this.closed();
     const opening = this.owner.open();
     this.interrupt = deferred();
-    const endpoint = await within(timeout, Promise.race([opening, this.interrupt.promise]));
+    const endpoint = await waitAtMost(Promise.race([opening, this.interrupt.promise]), timeout);
     if (endpoint) return endpoint;
     const abandoned = opening.then(async (late) => void ("kill" in late && (await late.kill()))).catch(() => {});
-    this.gone = within(TIMES.graceMs, abandoned);
+    this.gone = waitAtMost(abandoned, TIMES.graceMs);
     throw new Error("It took too long.");
   }
 

@@ -5,11 +5,11 @@ import { resolve } from "node:path";
 import type { Attributes } from "../../audit/trace/span.ts";
 import { CordonError, errorCode } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 
 const PREFIX = "OTEL_EXPORTER_OTLP_";
 const TRACES_PATH = "/v1/traces";
 const DEFAULT_TIMEOUT_MS = 10_000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface ReceiverSettings {
   url: URL;

@@ -1,4 +1,5 @@
 import { errorMessage } from "../../core/errors.ts";
+import { waitAtMost } from "../../core/wait.ts";
 import { serveControl } from "../../run/control/server.ts";
 import type { Run } from "../../run/run.ts";
 import type { EndedCommands } from "../../run/services/commands.ts";
@@ -30,12 +31,7 @@ export class LiveSandbox {
       return errors.length > 0 ? errorMessage(errors[0]) : undefined;
     });
     this.released = this.ended.then(async () => {
-      let patience: NodeJS.Timeout | undefined;
-      await new Promise((resolve) => {
-        patience = setTimeout(resolve, DRAINING_MS);
-        control.drained().then(resolve, resolve);
-      });
-      clearTimeout(patience);
+      await waitAtMost(control.drained(), DRAINING_MS).catch(() => {});
       // What cannot be given back now stays claimed, and a later start sweeps it.
       await run.close().catch(() => {});
     });

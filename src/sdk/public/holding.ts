@@ -1,9 +1,8 @@
 // A sandbox on this machine keeps no process alive. A call that waits for one does, as a request to a server would.
 import { Duplex } from "node:stream";
+import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 
-const LONGEST_INTERVAL_MS = 2 ** 31 - 1;
-
-const anchor = setInterval(() => {}, LONGEST_INTERVAL_MS).unref();
+const anchor = setInterval(() => {}, LONGEST_TIMER_MS).unref();
 let holds = 0;
 
 /** Returns what ends the hold. */

@@ -1,4 +1,6 @@
 // Answers that take long or have no known length. Each is read from its source only as fast as the client reads it.
+
+import { waitAtMost } from "../../core/wait.ts";
 import { EVENT_STREAM } from "../../sdk/remote/wire.ts";
 import { errorToWire, type FailureLog, INERT_HEADERS, jsonResponse } from "./errors.ts";
 
@@ -6,7 +8,6 @@ const BATCH_BYTES = 64 * 1024;
 /** 64 KiB in base64. */
 const MESSAGE_BYTES = 48 * 1024;
 const KEEP_ALIVE = Buffer.from(":\n\n");
-const STILL_WAITING = Symbol("still waiting");
 
 export interface Exchange {
   /** Aborted when the client has left. */
@@ -32,14 +33,14 @@ export function* base64Messages(event: string, bytes: Uint8Array): Generator<str
 
 /** JSON. For a client that takes a stream, a slow answer becomes one: keep-alives, and then `end` with the JSON. */
 export async function jsonReply(exchange: Exchange, work: Promise<unknown>, status: number): Promise<Response> {
-  const result = await (exchange.acceptsStream ? within(exchange.keepAliveMs, work) : work);
-  if (result !== STILL_WAITING) return jsonResponse(result, status);
-  return eventStream(exchange, async () => await work);
+  const answered = work.then((result) => ({ result }));
+  const early = await (exchange.acceptsStream ? waitAtMost(answered, exchange.keepAliveMs) : answered);
+  return early ? jsonResponse(early.result, status) : eventStream(exchange, () => work);
 }
 
 /** The status waits for the first message, so that what fails at once gets its own. */
 export async function messageReply(exchange: Exchange, messages: AsyncIterable<string>): Promise<Response> {
-  const all = await begun(messages, (first) => within(exchange.keepAliveMs, first));
+  const all = await begun(messages, (first) => waitAtMost(first, exchange.keepAliveMs));
   return eventStream(exchange, async (outlet) => {
     for await (const text of all) await outlet.write(Buffer.from(text));
   });
@@ -91,13 +92,6 @@ function eventStream(exchange: Exchange, fill: (outlet: Outlet) => Promise<unkno
 function streamed(outlet: Outlet, headers: Record<string, string>): Response {
   // Without `chunked`, the adapter reads ahead to find a length.
   return new Response(outlet.body, { headers: { ...INERT_HEADERS, ...headers, "transfer-encoding": "chunked" } });
-}
-
-function within<Value>(ms: number, work: Promise<Value>): Promise<Value | typeof STILL_WAITING> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(STILL_WAITING), ms);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }
 
 /** The same items, once `wait` is done with the first. */

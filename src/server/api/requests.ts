@@ -3,15 +3,13 @@ import { constants } from "node:os";
 import { z } from "@hono/zod-openapi";
 import type { DelegationRequest } from "../../core/capability.ts";
 import { isObject } from "../../core/json.ts";
+import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 import type { PolicyDocument } from "../../policy/schema.ts";
 import type { CommandSpec, SandboxSpec, SandboxUpdate, ToolOutcome, ToolRequest } from "../../sdk/driver.ts";
 
-/** The longest that a timer can wait. */
-const LONGEST_MS = 2 ** 31 - 1;
-
 const text = z.string().refine((value) => !value.includes("\0"), "It has a NUL character");
 export const word = text.min(1).max(4096);
-const milliseconds = z.int().min(1).max(LONGEST_MS);
+const milliseconds = z.int().min(1).max(LONGEST_TIMER_MS);
 const variables = z.record(z.string().regex(/^[^=\0]+$/, "No variable can have this name"), text);
 /** Not `z.record`, which drops a key named `__proto__`: what is judged must be what was sent. */
 const anyObject = z

@@ -1,5 +1,4 @@
-/** A timer cannot wait longer. */
-const LONGEST_WAIT_MS = 2 ** 31 - 1;
+import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 
 /** Calls `onIdle` once nothing has used a sandbox for `idle` milliseconds. */
 export class Activity {
@@ -7,7 +6,7 @@ export class Activity {
   private timer: NodeJS.Timeout | undefined;
 
   constructor(idle: number, onIdle: () => void) {
-    if (idle !== Infinity) this.timer = setTimeout(() => this.uses > 0 || onIdle(), Math.min(idle, LONGEST_WAIT_MS));
+    if (idle !== Infinity) this.timer = setTimeout(() => this.uses > 0 || onIdle(), Math.min(idle, LONGEST_TIMER_MS));
   }
 
   /** It is in use until the returned function is called. */
