@@ -3,6 +3,7 @@ import { errorMessage } from "../core/errors.ts";
 import { hasHook } from "../core/hook.ts";
 import type { Policy, ToolSettings } from "../core/policy.ts";
 import { expiringPresets } from "../core/production.ts";
+import { Turns } from "../core/turns.ts";
 import { checkAllowedLive, resolveAllowEntry } from "../policy/allow.ts";
 import { liveChanges, withTools } from "../policy/live.ts";
 import { type LoadedPolicy, loadPolicy, withoutSecrets } from "../policy/load.ts";
@@ -37,7 +38,7 @@ export class LivePolicy {
   private readonly presetGrants: Set<string>;
   private policy: Policy;
   private tools: ToolSettings;
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly turns = new Turns();
 
   constructor(parts: RunParts) {
     this.parts = parts;
@@ -228,10 +229,10 @@ export class LivePolicy {
   }
 
   private inTurn<T>(change: () => Promise<T>): Promise<T> {
-    const result = this.turn
-      .then(change)
-      .finally(() => this.parts.pod?.keep({ policy: this.policy, tools: this.tools, allowedLive: this.allowedLive }));
-    this.turn = result.catch(() => {});
-    return result;
+    return this.turns.take(() =>
+      change().finally(() =>
+        this.parts.pod?.keep({ policy: this.policy, tools: this.tools, allowedLive: this.allowedLive }),
+      ),
+    );
   }
 }

@@ -10,6 +10,7 @@ import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { NetworkPolicy, ToolSettings } from "../../core/policy.ts";
 import { printable } from "../../core/text.ts";
+import { Turns } from "../../core/turns.ts";
 import { LONGEST_TIMER_MS } from "../../core/wait.ts";
 import { BrokerDialer } from "../../run/broker/dialer.ts";
 import { type Handlers, Link } from "../../run/broker/link.ts";
@@ -62,7 +63,7 @@ export class ServedLink {
   private readonly link: Link<ServiceCalls, ReplicaCalls>;
   private readonly granted = new Set<string>();
   private prepared: string[] = [];
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly turns = new Turns();
   private expiry: NodeJS.Timeout | undefined;
   private hasEnded = false;
 
@@ -90,13 +91,13 @@ export class ServedLink {
 
   private handlers(): Handlers<ServiceCalls> {
     return {
-      open: ({ run }, opening) => this.inTurn(() => this.open(run, opening)),
+      open: ({ run }, opening) => this.turns.take(() => this.open(run, opening)),
       renew: ({ run }, token) => this.renew(run, token),
       ping: () => {},
       restrict: ({ run }, restrictions) => this.of(run).dialer.setNetwork(this.networkWith(restrictions)),
-      prepare: ({ run }, picks) => this.inTurn(() => this.prepare(this.of(run), picks)),
+      prepare: ({ run }, picks) => this.turns.take(() => this.prepare(this.of(run), picks)),
       begin: ({ run }) =>
-        this.inTurn(() => {
+        this.turns.take(() => {
           for (const name of this.prepared.splice(0)) this.granted.add(name);
           return this.of(run).run.begin();
         }),
@@ -207,12 +208,6 @@ export class ServedLink {
     if (this.hasEnded) throw new CordonError("The link to the broker has ended.", { code: "unavailable" });
     if (this.opened === undefined || this.opened.tenure.run !== id) throw new CordonError("This link has no such run.");
     return this.opened;
-  }
-
-  private inTurn<T>(step: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(step);
-    this.turn = result.catch(() => {});
-    return result;
   }
 
   private async stop(): Promise<void> {

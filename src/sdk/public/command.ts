@@ -1,3 +1,4 @@
+import { Turns } from "../../core/turns.ts";
 import type { CommandInfo, Driver } from "../driver.ts";
 import { type Abortable, invalidOption } from "./options.ts";
 import { collect, decoded, type KeptOutput, type LogLine, textOf } from "./output.ts";
@@ -34,7 +35,7 @@ export class Command {
   /** Null until `wait` has seen its end. */
   exitCode: number | null;
   readonly #state: CommandState;
-  #input: Promise<unknown> = Promise.resolve();
+  readonly #input = new Turns();
 
   /** @internal */
   constructor(state: CommandState) {
@@ -115,9 +116,7 @@ export class Command {
 
   #send(data: Uint8Array, end: boolean, signal: AbortSignal | undefined): Promise<void> {
     const { driver, sandboxId } = this.#state;
-    const sent = this.#input.then(() => driver.writeStdin(sandboxId, this.cmdId, data, { end, signal }));
-    this.#input = sent.catch(() => {});
-    return sent;
+    return this.#input.take(() => driver.writeStdin(sandboxId, this.cmdId, data, { end, signal }));
   }
 }
 

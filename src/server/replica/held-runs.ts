@@ -1,6 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type PodOptions, takeoverFiles, type Worker, type WorkerRequest } from "../../cluster/placement.ts";
+import { KeyedTurns } from "../../core/turns.ts";
 import { RECORD_FILE } from "../../record/line.ts";
 import { releaseBase } from "../../run/bases.ts";
 import { podFileOf } from "../../run/scratch.ts";
@@ -32,7 +33,8 @@ export class HeldRuns {
   /** For its shelf: each write rests on the run's hold. */
   readonly archive: Archive;
   private readonly holdOf = new WeakMap<Worker, Hold>();
-  private readonly turns = new Map<string, Promise<unknown>>();
+  /** Keeps a takeover apart from the clearing up after an earlier hold on the same run. */
+  readonly turns = new KeyedTurns();
   /** They have ended, and the database was away. */
   private readonly unsaved = new Set<string>();
 
@@ -77,13 +79,15 @@ export class HeldRuns {
         this.holds.delete(run);
         this.unsaved.delete(run);
         this.replica.release(key);
-        void this.inTurn(run, async () => {
-          await handedOver;
-          // It may have been starting.
-          await this.tenant.driver.handOver(run, { evenIfEnding: true });
-          await this.tenant.live.get(run)?.done;
-          this.discard(run);
-        }).catch((error: unknown) => this.tenant.services.log(`a copy of run ${run} remains: ${withCauses(error)}`));
+        void this.turns
+          .take(run, async () => {
+            await handedOver;
+            // It may have been starting.
+            await this.tenant.driver.handOver(run, { evenIfEnding: true });
+            await this.tenant.live.get(run)?.done;
+            this.discard(run);
+          })
+          .catch((error: unknown) => this.tenant.services.log(`a copy of run ${run} remains: ${withCauses(error)}`));
       },
     });
     this.holds.set(run, hold);
@@ -135,7 +139,7 @@ export class HeldRuns {
     for (const { id } of this.runs.list()) {
       const folder = this.runs.folderOf(id);
       const isOld = this.tenant.shelf?.isStored(id) && Date.now() - statSync(folder).mtimeMs > COPIES_LAST_MS;
-      if (!this.holds.has(id) && !this.turns.has(id) && (isOld || existsSync(podFileOf(folder)))) this.discard(id);
+      if (!this.holds.has(id) && !this.turns.isBusy(id) && (isOld || existsSync(podFileOf(folder)))) this.discard(id);
     }
     for (const { id } of listSnapshots(host)) {
       const made = statSync(join(host.stateDir, "snapshots", id), { throwIfNoEntry: false })?.ctimeMs ?? Infinity;
@@ -148,20 +152,6 @@ export class HeldRuns {
   discard(run: string): void {
     releaseBase(this.runs.stateDir, this.runs.read(run)?.own, run);
     removeScratch(this.runs.folderOf(run));
-  }
-
-  /** Keeps a takeover apart from the clearing up after an earlier hold on the same run. */
-  inTurn<T>(run: string, work: () => Promise<T>): Promise<T> {
-    const result = (this.turns.get(run) ?? Promise.resolve()).then(work);
-    const turn: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.turns.get(run) === turn && this.turns.delete(run));
-    this.turns.set(run, turn);
-    return result;
-  }
-
-  async settled(): Promise<void> {
-    while (this.turns.size > 0) await Promise.all(this.turns.values());
   }
 
   /** For a run that never reached a caller. */

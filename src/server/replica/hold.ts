@@ -1,4 +1,5 @@
 import type { Worker } from "../../cluster/placement.ts";
+import { Turns } from "../../core/turns.ts";
 import { type HoldKey, NotHeld } from "../store/postgres/holds.ts";
 
 export interface HoldListeners {
@@ -21,7 +22,7 @@ export class Hold {
   stored = new Map<string, string>();
   private readonly onLoss: () => void;
   private readonly waiting = new Set<(error: Error) => void>();
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly turns = new Turns();
   private lost = false;
 
   constructor(key: HoldKey, { onStall, onLoss }: HoldListeners) {
@@ -56,8 +57,6 @@ export class Hold {
   }
 
   inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(() => this.whileHeld(work));
-    this.turn = result.catch(() => {});
-    return result;
+    return this.turns.take(() => this.whileHeld(work));
   }
 }

@@ -175,9 +175,9 @@ export class Replica {
     const all = [...this.tenants.values()];
     const patience = setTimeout(() => this.eachHold((hold) => hold.lose()), this.settings.lease).unref();
     this.undo.push(() => clearTimeout(patience));
-    await Promise.all([this.reaping, ...all.map((held) => held.settled())]);
+    await Promise.all([this.reaping, ...all.map((held) => held.turns.settled())]);
     await Promise.all(all.flatMap((held) => [...held.tenant.live.keys()].map((run) => held.handOver(run))));
-    await Promise.all(all.map((held) => held.settled()));
+    await Promise.all(all.map((held) => held.turns.settled()));
   }
 
   async close(): Promise<void> {

@@ -19,7 +19,7 @@ export async function takeOver(held: HeldRuns, run: string, worker: Worker): Pro
   for (let wait = FIRST_PAUSE_MS; link.isOpen; wait = Math.min(2 * wait, longest)) {
     const row = await replica.holds.read(tenant.settings.name, run);
     if (row?.state !== "live" || row.pod?.uid !== pod.uid) return link.dismiss("No run waits for this Pod.");
-    const isSettled = await held.inTurn(run, async () => {
+    const isSettled = await held.turns.take(run, async () => {
       if (replica.isLeaving) replica.sendOn(link);
       const hold = link.isOpen && (await take(held, run));
       if (hold) await resume(held, hold, row, worker);
@@ -32,7 +32,7 @@ export async function takeOver(held: HeldRuns, run: string, worker: Worker): Pro
 
 /** For a run that has had no replica for too long. */
 export function giveUp(held: HeldRuns, row: HoldRow): Promise<void> {
-  return held.inTurn(row.run, async () => {
+  return held.turns.take(row.run, async () => {
     const hold = await take(held, row.run);
     if (!hold) return;
     const time = formatDuration(held.replica.settings.takeover);

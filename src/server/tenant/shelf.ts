@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { readTextIfPresent, removeIfPresent, writeWhole } from "../../core/files.ts";
+import { KeyedTurns } from "../../core/turns.ts";
 import { podFileOf } from "../../run/scratch.ts";
 import { RunStore, runState } from "../../run/store.ts";
 import type { Driver, SandboxInfo } from "../../sdk/driver.ts";
@@ -16,7 +17,7 @@ export class Shelf {
   private readonly archive: Archive;
   private readonly driver: Driver;
   private readonly runs: RunStore;
-  private readonly turns = new Map<string, Promise<unknown>>();
+  private readonly turns = new KeyedTurns();
 
   constructor({ name, host }: TenantSettings, archive: Archive, driver: Driver) {
     this.tenant = name;
@@ -26,17 +27,17 @@ export class Shelf {
   }
 
   async noteStart(info: SandboxInfo): Promise<void> {
-    await this.inTurn(info.id, () => this.archive.save(this.tenant, { info, isRemoved: false }));
+    await this.turns.take(info.id, () => this.archive.save(this.tenant, { info, isRemoved: false }));
   }
 
   /** Resolves once the run is in the archive, if it has ended. */
   keep(id: string): Promise<void> {
-    return this.inTurn(id, () => this.store(id));
+    return this.turns.take(id, () => this.store(id));
   }
 
   /** Lets `change` alter a run's folder, and stores the result, also where it fails halfway. */
   changing<T>(id: string, change: () => Promise<T>): Promise<T> {
-    return this.inTurn(id, () => {
+    return this.turns.take(id, () => {
       removeIfPresent(this.markOf(id));
       return change().finally(() => this.store(id));
     });
@@ -47,7 +48,7 @@ export class Shelf {
     const found = await this.archive.find(this.tenant, reference);
     if (!found) return undefined;
     const { id, from } = found.info;
-    const isHere = await this.inTurn(id, async () => {
+    const isHere = await this.turns.take(id, async () => {
       const mark = readTextIfPresent(this.markOf(id));
       if (this.runs.read(id) && (mark === undefined || Number(mark) >= found.revision)) return true;
       if (found.revision > 0) await this.restore(id);
@@ -100,14 +101,5 @@ export class Shelf {
 
   private markOf(id: string): string {
     return join(this.runs.folderOf(id), MARK);
-  }
-
-  private inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
-    const result = (this.turns.get(id) ?? Promise.resolve()).then(work);
-    const turn: Promise<unknown> = result
-      .catch(() => {})
-      .then(() => this.turns.get(id) === turn && this.turns.delete(id));
-    this.turns.set(id, turn);
-    return result;
   }
 }

@@ -1,3 +1,4 @@
+import { Turns } from "../../core/turns.ts";
 import { sweepLeftovers } from "../../run/leftovers.ts";
 import { RunStore } from "../../run/store.ts";
 import type { Acting, CommandInfo, CommandSpec, SandboxInfo, SandboxSpec, SnapshotInfo } from "../../sdk/driver.ts";
@@ -51,7 +52,7 @@ export class Tenant {
   private readonly pool: WarmPool;
   private readonly labels: { tenant: string };
   private readonly starting = new Set<Promise<unknown>>();
-  private snapshotTurn: Promise<unknown> = Promise.resolve();
+  private readonly snapshotTurns = new Turns();
   private sweeping: Promise<void>;
   private nextSweep: NodeJS.Timeout | undefined;
   private isDraining = false;
@@ -118,8 +119,7 @@ export class Tenant {
         throw this.overQuota("snapshots", "snapshots");
     };
     await refuseIfFull();
-    const taken = this.snapshotTurn.then(refuseIfFull).then(() => this.driver.snapshot(id, acting));
-    this.snapshotTurn = taken.catch(() => {});
+    const taken = this.snapshotTurns.take(() => refuseIfFull().then(() => this.driver.snapshot(id, acting)));
     if (folders && !(await folders.keepSnapshot(await taken, most))) throw this.overQuota("snapshots", "snapshots");
     return taken;
   }
