@@ -1,4 +1,14 @@
-import { accessSync, constants, readFileSync, renameSync, unlinkSync, writeFileSync } from "node:fs";
+import {
+  accessSync,
+  constants,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  statfsSync,
+  statSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { errorCode } from "./errors.ts";
 
 /** Of a program's settings. Claude Code keeps its key in a file of state, which grows with use. */
@@ -29,6 +39,30 @@ export function readTextIfPresent(path: string): string | undefined {
 /** Whether `path` is `folder` or lies below it. Both are absolute and normalised. */
 export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
+}
+
+/** Where a path leads, or the path itself if it leads nowhere. */
+export function realOrSame(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return path;
+  }
+}
+
+/** Follows links. False too for what cannot be looked at. */
+export function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** In bytes, on the disk that holds `path`. */
+export function freeSpace(path: string): number {
+  const { bavail, bsize } = statfsSync(path);
+  return bavail * bsize;
 }
 
 export function isWritable(path: string): boolean {

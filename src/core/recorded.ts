@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { isObject, type JsonObject } from "./json.ts";
 import type { Redact } from "./redact.ts";
+import { sha256 } from "./sha256.ts";
 
 const LONGEST_NAME = 200;
 const LONGEST_ARGUMENT = 2048;
@@ -8,10 +8,6 @@ const ARGUMENTS_LENGTH = 16_384;
 const DEEPEST_ARGUMENT = 8;
 const LONGEST_TEXT = 32_768;
 const CUT = "…";
-
-export function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
-}
 
 /** Makes hostile values fit for the record. Each is redacted before it is cut, so that no half of a secret is left. */
 export class Recorded {

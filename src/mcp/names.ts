@@ -1,5 +1,5 @@
 import { MCP_SEPARATOR } from "../core/mcp.ts";
-import { sha256 } from "../core/recorded.ts";
+import { sha256 } from "../core/sha256.ts";
 
 /** Model vendors take 64 characters, and an agent puts as much as `mcp__cordon__` before a name. */
 export const LONGEST_NAME = 50;

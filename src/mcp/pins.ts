@@ -5,7 +5,7 @@ import { CordonError } from "../core/errors.ts";
 import { readTextIfPresent, writeWhole } from "../core/files.ts";
 import { isObject, parseObject } from "../core/json.ts";
 import { withLock } from "../core/lock.ts";
-import { sha256 } from "../core/recorded.ts";
+import { sha256 } from "../core/sha256.ts";
 import { printable } from "../core/text.ts";
 import { LIMITS } from "./limits.ts";
 

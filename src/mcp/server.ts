@@ -5,7 +5,7 @@ import {
   type Notification,
 } from "@modelcontextprotocol/sdk/types.js";
 import type { McpGrant } from "../core/mcp.ts";
-import { sha256 } from "../core/recorded.ts";
+import { sha256 } from "../core/sha256.ts";
 import { printable } from "../core/text.ts";
 import { waitAtMost } from "../core/wait.ts";
 import type { Caller } from "./caller.ts";

@@ -1,13 +1,13 @@
 import { lstatSync } from "node:fs";
 import { resolve } from "node:path";
 import { errorCode, errorMessage } from "../core/errors.ts";
+import { realOrSame } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { NetworkPolicy, Policy, ToolSettings } from "../core/policy.ts";
 import type { ResolvedAgent } from "./agents/resolve.ts";
 import type { Ceiling } from "./ceiling/read.ts";
 import type { PolicySource } from "./document.ts";
 import { effectivePolicy } from "./effective.ts";
-import { realOrSame } from "./mounts.ts";
 import { refusal } from "./problems.ts";
 import { findProjectPolicy, policiesIn, readNamedFile, readProjectFile } from "./read-file.ts";
 import type { PolicyRequest } from "./request.ts";

@@ -1,7 +1,7 @@
-import { realpathSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { errorMessage } from "../core/errors.ts";
-import { isWithin } from "../core/files.ts";
+import { isWithin, realOrSame } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { type PolicySource, placeOf } from "./document.ts";
 import { at, refusal } from "./problems.ts";
@@ -15,15 +15,6 @@ export function mountPath(entry: string, source: PolicySource, home: string): st
 
 export function absolutePath(entry: string, folder: string, home: string): string {
   return /^~(\/|$)/.test(entry) ? resolve(home, `.${entry.slice(1)}`) : resolve(folder, entry);
-}
-
-/** Where a path leads, or the path itself if it leads nowhere. */
-export function realOrSame(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return path;
-  }
 }
 
 export function resolveMounts(source: PolicySource | undefined, projectRoot: string, host: HostContext): string[] {

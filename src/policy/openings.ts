@@ -1,6 +1,7 @@
-import { existsSync, statfsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
+import { freeSpace, realOrSame } from "../core/files.ts";
 import { canonicalHost } from "../core/host.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { DEFAULT_SHARE_OF_FREE_SPACE } from "../core/limits.ts";
@@ -9,7 +10,7 @@ import { entryText, parseDestination } from "./destination.ts";
 import { type PolicySource, placeOf } from "./document.ts";
 import { resolveLimits } from "./effective.ts";
 import { imagePath, resolveImage } from "./isolation.ts";
-import { mountPath, realOrSame } from "./mounts.ts";
+import { mountPath } from "./mounts.ts";
 import { at } from "./problems.ts";
 import { webhookWithoutSecret } from "./secrets.ts";
 import { ownProxy } from "./upstream/proxy.ts";
@@ -21,8 +22,7 @@ function untrustedLimit(name: "memory" | "processes" | "disk", stateDir: string)
   if (name !== "disk") return name === "memory" ? totalmem() * 0.75 : 1024;
   let folder = stateDir;
   while (!existsSync(folder)) folder = dirname(folder);
-  const { bavail, bsize } = statfsSync(folder);
-  return Math.min(10 * 1024 ** 3, bavail * bsize * DEFAULT_SHARE_OF_FREE_SPACE);
+  return Math.min(10 * 1024 ** 3, freeSpace(folder) * DEFAULT_SHARE_OF_FREE_SPACE);
 }
 
 /** What a policy gives beyond a run with no policy, one line each. Empty if it only narrows. */

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
-import { isWithin } from "../core/files.ts";
+import { isWithin, realOrSame } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
-import { realOrSame } from "./mounts.ts";
 import { readToolFile } from "./read-file.ts";
 
 /** Tools read a file of any size, so the bound is one that no real file or CA bundle reaches. */

@@ -1,10 +1,11 @@
 import { join } from "node:path";
 import { errorMessage } from "../core/errors.ts";
+import { realOrSame } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { PolicySource } from "./document.ts";
 import { effectivePolicy } from "./effective.ts";
 import { imagePath, resolveImage } from "./isolation.ts";
-import { mountPath, realOrSame } from "./mounts.ts";
+import { mountPath } from "./mounts.ts";
 import { openingsOf } from "./openings.ts";
 import { refusal } from "./problems.ts";
 import { findProjectPolicy, readProjectFile } from "./read-file.ts";

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import type { Finding, Severity } from "../../core/finding.ts";
+import { sha256 } from "../../core/sha256.ts";
 import { VERSION } from "../../core/version.ts";
 import { below } from "../words.ts";
 import type { RunReport } from "./report.ts";
@@ -54,7 +54,7 @@ function resultOf(finding: Finding, { id, project }: RunReport): object {
     message: messageOf(message),
     locations: file ? [{ physicalLocation: { artifactLocation: located(file, "PROJECT") } }] : events.slice(-1),
     relatedLocations: events.map((location, index) => ({ id: index, ...location })),
-    partialFingerprints: { "message/v1": createHash("sha256").update(message).digest("hex") },
+    partialFingerprints: { "message/v1": sha256(message) },
     properties: { run: id, severity, evidence, guestEvidence, toolCall },
   };
 }

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { isIPv6 } from "node:net";
 import { CordonError } from "../../core/errors.ts";
+import { sha256 } from "../../core/sha256.ts";
 import { parseSize } from "../../core/units.ts";
 import { type PodFacts, podLimits, type WorkerRequest } from "../placement.ts";
 import { WORKER_SETTINGS } from "../worker/settings.ts";
@@ -120,7 +120,7 @@ export function addressOf(host: string, port: number): string {
 }
 
 function hashOf(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 16);
+  return sha256(text).slice(0, 16);
 }
 
 async function needed<T>(client: KubeClient, namespace: string, resource: string, name: string): Promise<T> {

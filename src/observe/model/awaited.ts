@@ -1,5 +1,5 @@
 import { isObject, type JsonObject } from "../../core/json.ts";
-import { sha256 } from "../../core/recorded.ts";
+import { sha256 } from "../../core/sha256.ts";
 import type { AskedCall, GivenResult } from "./formats/format.ts";
 import type { CallTraits } from "./outcome.ts";
 

@@ -1,5 +1,6 @@
 import type { Intent } from "../../core/intent.ts";
-import { type Recorded, sha256 } from "../../core/recorded.ts";
+import type { Recorded } from "../../core/recorded.ts";
+import { sha256 } from "../../core/sha256.ts";
 import { AwaitedCalls } from "./awaited.ts";
 import { claimsIn } from "./claims.ts";
 import type { AskedCall, GivenResult } from "./formats/format.ts";

@@ -1,10 +1,9 @@
 // Every run asks whether its program is a known agent, so nothing here loads a parser.
 import { existsSync } from "node:fs";
 import { basename, isAbsolute, join } from "node:path";
-import { isWithin } from "../../core/files.ts";
+import { isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { PACKAGE_ROOT } from "../../core/package-root.ts";
-import { realOrSame } from "../mounts.ts";
 import { NO_AGENT } from "../request.ts";
 
 export const BUILT_IN = ["claude", "codex", "gemini", "opencode"];

@@ -1,13 +1,11 @@
-// The other ways into a sandbox, closed to a capability's credential.
-import { statSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { type Capability, presetOf } from "../../core/capability.ts";
-import { isWithin } from "../../core/files.ts";
+import { isFile, isWithin, realOrSame } from "../../core/files.ts";
 import { type HostContext, operatorOf } from "../../core/host-context.ts";
 import { isStdio, type StdioServer } from "../../core/mcp.ts";
 import type { Policy } from "../../core/policy.ts";
 import { type PolicySource, placeOf } from "../document.ts";
-import { mountPath, realOrSame } from "../mounts.ts";
+import { mountPath } from "../mounts.ts";
 import { placed, refusal } from "../problems.ts";
 import type { PolicyRequest } from "../request.ts";
 import { placesOf } from "./credential.ts";
@@ -139,12 +137,4 @@ function checkFile(
 /** A path as it is spelled and where it leads, as far as those lie in the project. */
 function inProject(path: string, projectRoot: string): string[] {
   return [...new Set([path, realOrSame(path)])].filter((one) => one !== projectRoot && isWithin(one, projectRoot));
-}
-
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
+import { realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { PolicySource } from "../document.ts";
-import { realOrSame } from "../mounts.ts";
 import { readProgramFile } from "../read-file.ts";
 import { placesOf } from "./credential.ts";
 import { describeSpec } from "./describe.ts";

@@ -1,9 +1,9 @@
-import { isWithin } from "../../core/files.ts";
+import { isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { ApprovalPolicy, Policy } from "../../core/policy.ts";
 import type { PolicySource } from "../document.ts";
 import { type EffectivePolicy, effectivePolicy } from "../effective.ts";
-import { mountPath, realOrSame } from "../mounts.ts";
+import { mountPath } from "../mounts.ts";
 import type { PolicyRequest } from "../request.ts";
 import { Bounds } from "./bounds.ts";
 import { boundedCapabilities } from "./capabilities.ts";

@@ -1,7 +1,6 @@
 import { isAbsolute, join, relative, resolve } from "node:path";
-import { isWithin } from "../../core/files.ts";
+import { isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import { realOrSame } from "../mounts.ts";
 import { patternFault } from "../patterns.ts";
 import type { Finding } from "./findings.ts";
 import type { Settings } from "./settings.ts";

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { isWithin } from "../../core/files.ts";
+import { isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import { realOrSame } from "../mounts.ts";
 import { LARGEST_TOOL_FILE, OwnFiles } from "../own-files.ts";
 import { readToolFile } from "../read-file.ts";
 import { webUrl } from "../web-url.ts";

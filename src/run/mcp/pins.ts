@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { sha256 } from "../../core/recorded.ts";
+import { sha256 } from "../../core/sha256.ts";
 import { FilePins } from "../../mcp/pins.ts";
 
 /** Each project has its own, since one name can stand for another server elsewhere. */

@@ -1,7 +1,5 @@
-// A server that holds something of its own must not run code that the agent can write.
-import { realpathSync, statSync } from "node:fs";
 import { basename, join, relative, resolve } from "node:path";
-import { isWithin } from "../../core/files.ts";
+import { isFile, isWithin, realOrSame } from "../../core/files.ts";
 import type { StdioServer } from "../../core/mcp.ts";
 import { ORIGINAL_PROJECT } from "../../core/tree.ts";
 import type { Apart } from "../../sandbox/container/apart.ts";
@@ -65,7 +63,7 @@ export function fromOriginal({ argv, env }: Launch, project: string, base: strin
   const moved = (word: string): string => {
     const path = onHost(word);
     // A link with an absolute target would lead back to the staged files.
-    const inProject = [realOf(path), path].find((one) => isWithin(one, base));
+    const inProject = [realOrSame(path), path].find((one) => isWithin(one, base));
     return inProject === undefined ? word : join(ORIGINAL_PROJECT, relative(base, inProject));
   };
   const [program = "", ...args] = argv;
@@ -90,20 +88,4 @@ export function fromOriginal({ argv, env }: Launch, project: string, base: strin
       ...(name.startsWith("python") && args.includes("-m") && { PYTHONSAFEPATH: "1", PYTHONPATH: ORIGINAL_PROJECT }),
     },
   };
-}
-
-function realOf(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return path;
-  }
-}
-
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

@@ -1,5 +1,5 @@
-import { statfsSync } from "node:fs";
 import { join } from "node:path";
+import { freeSpace } from "../../core/files.ts";
 import { tryLock, unlock } from "../../core/lock.ts";
 import { formatSize } from "../../core/units.ts";
 import { pollFor } from "../../core/wait.ts";
@@ -29,8 +29,7 @@ export interface Job {
 }
 
 export function mostBytes({ drafts, limits }: Job): number {
-  const { bavail, bsize } = statfsSync(drafts);
-  return Math.min(limits.bytes ?? DEFAULT_LIMITS.bytes, Math.floor(bavail * bsize * SHARE_OF_FREE_SPACE));
+  return Math.min(limits.bytes ?? DEFAULT_LIMITS.bytes, Math.floor(freeSpace(drafts) * SHARE_OF_FREE_SPACE));
 }
 
 /** The image's tree in the cache. Of several processes that need it, one unpacks it and the others wait. */

@@ -1,4 +1,4 @@
-import { statfsSync } from "node:fs";
+import { freeSpace } from "../../core/files.ts";
 import { toJsonWithBytes } from "../../core/json-bytes.ts";
 import { DEFAULT_SHARE_OF_FREE_SPACE, type LimitName, type Limits } from "../../core/limits.ts";
 import type { VmPolicy } from "../../core/policy.ts";
@@ -40,8 +40,7 @@ export async function startPodSandbox(options: PodSandboxOptions): Promise<Sandb
   const { channel } = init;
   const order = orderOf(options);
   if (!order.vm) checkPodLimits(pod, limits);
-  const { bavail, bsize } = statfsSync(options.host.stateDir);
-  const room = bavail * bsize * DEFAULT_SHARE_OF_FREE_SPACE;
+  const room = freeSpace(options.host.stateDir) * DEFAULT_SHARE_OF_FREE_SPACE;
   link.allowExports(Math.min(room, (limits.disk ?? pod.limits.disk ?? room) + EXPORT_SLACK));
 
   const assigned = ask(channel, "take the run", Frame.assign, [options.run, options.tenant, options.isResumed]);

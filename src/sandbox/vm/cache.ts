@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type HostContext, operatorOf } from "../../core/host-context.ts";
 import { withLock } from "../../core/lock.ts";
+import { sha256 } from "../../core/sha256.ts";
 
 const FORMAT = 1;
 const MANIFEST = "manifest.json";
@@ -16,16 +16,12 @@ interface Manifest<Facts> {
 /** What shows that a file is as it was made. */
 export type Mark = (path: string) => string;
 
-export const byContent: Mark = (path) => digest(readFileSync(path));
+export const byContent: Mark = (path) => sha256(readFileSync(path));
 /** For files too large to read at each start. Any write changes it. */
 export const byStamp: Mark = (path) => {
   const { size, ino, ctimeMs } = statSync(path);
   return `${size} ${ino} ${ctimeMs}`;
 };
-
-export function digest(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("hex");
-}
 
 export function vmCache(host: HostContext): string {
   return join(operatorOf(host).stateDir, "cache", "vm");

@@ -1,4 +1,4 @@
-import { statfsSync } from "node:fs";
+import { freeSpace } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { DEFAULT_SHARE_OF_FREE_SPACE, type Limits } from "../../core/limits.ts";
 import type { VmPolicy } from "../../core/policy.ts";
@@ -22,14 +22,13 @@ export interface VmPlan {
 export async function planVm(host: HostContext, name: string, policy: VmPolicy, asked: Limits): Promise<VmPlan> {
   const processor = examineProcessor();
   const machine = planMachine(asked, policy.emulation, processor);
-  const { bavail, bsize } = statfsSync(host.stateDir);
   return {
     monitor: await findMonitor(policy.monitor, host, machine),
     machine,
     processor,
     kernel: new GuestKernel(host, policy),
     workload: {
-      disk: asked.disk ?? Math.floor(bavail * bsize * DEFAULT_SHARE_OF_FREE_SPACE),
+      disk: asked.disk ?? Math.floor(freeSpace(host.stateDir) * DEFAULT_SHARE_OF_FREE_SPACE),
       memory: workloadMemory(asked),
       processes: Math.min(asked.processes ?? DEFAULT_PROCESSES, LARGEST_PID_LIMIT),
       cpus: asked.cpus,

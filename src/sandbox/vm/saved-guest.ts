@@ -2,9 +2,10 @@ import { release } from "node:os";
 import { join } from "node:path";
 import type { HostContext } from "../../core/host-context.ts";
 import type { Progress } from "../../core/progress.ts";
+import { sha256 } from "../../core/sha256.ts";
 import { formatSize } from "../../core/units.ts";
 import { hashOfSources } from "../container/compile.ts";
-import { byStamp, CachedFolder, digest, vmCache } from "./cache.ts";
+import { byStamp, CachedFolder, vmCache } from "./cache.ts";
 import type { KernelFacts } from "./kernel/index.ts";
 import type { VmPlan } from "./plan.ts";
 
@@ -24,7 +25,7 @@ export async function savedGuest(host: HostContext, plan: VmPlan, progress?: Pro
   const { id } = kernel.folder.facts() ?? (await kernel.ensure(progress));
   const hostKernel = machine.accelerator === "kvm" ? release() : "";
   const key = [MACHINE_FORMAT, await hashOfSources(), id, monitor.fingerprint, machine, processor.model, hostKernel];
-  const name = digest(JSON.stringify(key)).slice(0, 16);
+  const name = sha256(JSON.stringify(key)).slice(0, 16);
   const folder = new CachedFolder<KernelFacts>(join(vmCache(host), "guests", name), byStamp);
   const facts = await folder.ensure(async (draft) => {
     const checked = await kernel.ensure(progress);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { statfsSync } from "node:fs";
 import type { RecordedSource } from "../../core/event.ts";
+import { freeSpace } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { printable } from "../../core/text.ts";
 import { formatDuration, formatSize } from "../../core/units.ts";
@@ -62,8 +62,7 @@ export async function fetchSource(source: RemoteSource, fetching: Fetching): Pro
       signal?.throwIfAborted();
       signal?.addEventListener("abort", stop);
     }
-    const { bavail, bsize } = statfsSync(host.stateDir);
-    limits.bytes = Math.min(limits.bytes, Math.floor(bavail * bsize * SHARE_OF_FREE_SPACE));
+    limits.bytes = Math.min(limits.bytes, Math.floor(freeSpace(host.stateDir) * SHARE_OF_FREE_SPACE));
     await download(run, fetcher, room.folder, limits);
     const revision = source.type === "git" ? source.revision : undefined;
     return { base, release, recorded: { type: source.type, url: fetcher.shown, revision, fetchedBy: info.id } };

@@ -1,14 +1,13 @@
 import { statSync } from "node:fs";
 import type { CapabilitySpec } from "../../core/capability.ts";
 import { errorCode, errorMessage } from "../../core/errors.ts";
-import { isWithin } from "../../core/files.ts";
+import { isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { remoteCapability } from "../../core/mcp.ts";
 import { resolveCapabilities } from "../../policy/capabilities/resolve.ts";
 import { type PolicySource, placeOf } from "../../policy/document.ts";
 import { resolveImage } from "../../policy/isolation.ts";
 import type { WrittenServer } from "../../policy/mcp/servers.ts";
-import { realOrSame } from "../../policy/mounts.ts";
 import { at, refusal } from "../../policy/problems.ts";
 import type { PolicyDocument } from "../../policy/schema.ts";
 import { findProject } from "../../workspace/project.ts";

@@ -1,3 +1,4 @@
+import { sha256 } from "../../../core/sha256.ts";
 import {
   discardResponse,
   type Headers,
@@ -8,7 +9,7 @@ import {
 import type { Upstream } from "../../provider.ts";
 import type { Renewing } from "../renewing.ts";
 import { canonicalQuery, type Parameters } from "./query.ts";
-import { type Keys, type Scope, sha256, signedHeaders } from "./sigv4.ts";
+import { type Keys, type Scope, signedHeaders } from "./sigv4.ts";
 
 export type Payload = { body?: Buffer; hash?: undefined } | { body: StreamedBody; hash: string };
 

@@ -1,4 +1,5 @@
-import { createHash, createHmac } from "node:crypto";
+import { createHmac } from "node:crypto";
+import { sha256 } from "../../../core/sha256.ts";
 import type { Headers } from "../../http/message.ts";
 import type { Expiring } from "../renewing.ts";
 import { encodePath } from "./query.ts";
@@ -26,10 +27,6 @@ export interface Signable {
 }
 
 const ALGORITHM = "AWS4-HMAC-SHA256";
-
-export function sha256(data: Buffer): string {
-  return createHash("sha256").update(data).digest("hex");
-}
 
 /** The request's headers, all of them signed, with the date, the session's token and the signature. */
 export function signedHeaders(request: Signable, keys: Keys, { service, region }: Scope, now: Date): Headers {

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import type { HttpSpec } from "../../../core/capabilities/http.ts";
 import { CordonError } from "../../../core/errors.ts";
 import { pathMatches, pathReadings } from "../../../core/http-path.ts";
 import { withoutSecretValues } from "../../../core/query.ts";
+import { sha256 } from "../../../core/sha256.ts";
 import { keepLogin } from "../../basic-login.ts";
 import { endpointOf } from "../../endpoint.ts";
 import type { Headers, HttpRequest } from "../../http/message.ts";
@@ -99,7 +99,7 @@ function describeBody(content: Buffer | undefined, length: number | undefined): 
     return `(a body of ${length === undefined ? "unstated length" : `${length} bytes`}, which is not shown)`;
   const text = content.toString();
   if (!/[\ufffd\0]/.test(text)) return text;
-  return `(${content.length} bytes with SHA-256 ${createHash("sha256").update(content).digest("hex")})`;
+  return `(${content.length} bytes with SHA-256 ${sha256(content)})`;
 }
 
 function authorization({ auth }: HttpSpec, secret: string, context: ProviderContext): Headers {

@@ -4,7 +4,8 @@ import { CordonError, errorMessage } from "../../../core/errors.ts";
 import type { HostContext } from "../../../core/host-context.ts";
 import type { VmPolicy } from "../../../core/policy.ts";
 import type { Progress } from "../../../core/progress.ts";
-import { byContent, byStamp, CachedFolder, digest, vmCache } from "../cache.ts";
+import { sha256 } from "../../../core/sha256.ts";
+import { byContent, byStamp, CachedFolder, vmCache } from "../cache.ts";
 import type { KernelPaths } from "./distribution.ts";
 import { type KernelVersion, kernelVersion } from "./version.ts";
 
@@ -35,7 +36,7 @@ export class GuestKernel {
     this.host = host;
     this.given = kernel === undefined ? undefined : { kernel, modules };
     const stamps = [kernel, modules].map((path) => path && readable(path, byStamp));
-    const name = kernel === undefined ? "kernel" : join("given-kernels", digest(`${stamps}`).slice(0, 16));
+    const name = kernel === undefined ? "kernel" : join("given-kernels", sha256(`${stamps}`).slice(0, 16));
     this.folder = new CachedFolder(join(vmCache(host), name), byContent);
     this.image = join(this.folder.path, IMAGE);
   }
@@ -77,7 +78,7 @@ export class GuestKernel {
       ...modules.map(({ name, content }, index) => ({ name: `${`${index}`.padStart(3, "0")}-${name}.ko`, content })),
     ];
     for (const { name, content } of files) writeFileSync(join(draft, name), content);
-    return { ...version, id: digest(files.map(({ content }) => digest(content)).join()) };
+    return { ...version, id: sha256(files.map(({ content }) => sha256(content)).join()) };
   }
 }
 
