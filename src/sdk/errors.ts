@@ -15,6 +15,9 @@ export const ERROR_STATUS = {
   unavailable: 503,
 } as const;
 
+/** A caller chooses the keys that a field is made of. */
+const LONGEST_FIELD = 200;
+
 export type ErrorCode = keyof typeof ERROR_STATUS;
 
 export interface SandboxErrorOptions extends Omit<CordonErrorOptions, "exitCode" | "code" | "place"> {
@@ -46,4 +49,14 @@ export class DeniedError extends SandboxError {
   constructor(decision: Decision) {
     super("denied", decision.reason, { decision, remedy: decision.remedy });
   }
+}
+
+/** A part of a request is at fault. */
+export function invalid(field: string, problem: string, remedy?: string): SandboxError {
+  const shown = field.slice(0, LONGEST_FIELD);
+  return new SandboxError("invalid", `${shown}: ${problem}`, { field: shown, remedy });
+}
+
+export function noSuchAsk(id: string): SandboxError {
+  return new SandboxError("not_found", `No ask "${id}" is waiting. It may have been answered, withdrawn or timed out.`);
 }

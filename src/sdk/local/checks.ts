@@ -2,8 +2,7 @@
 import { constants } from "node:os";
 import * as z from "zod";
 import { keyName } from "../../policy/document.ts";
-import { SandboxError } from "../errors.ts";
-import { invalid } from "./failures.ts";
+import { invalid, SandboxError } from "../errors.ts";
 
 const LONGEST_TIME = 24 * 86_400_000;
 /** The kernel's own limits on a command line: 128 KiB for each part, and usually 2 MiB in all. */

@@ -36,7 +36,7 @@ import type {
   ToolOutcome,
   ToolRequest,
 } from "../driver.ts";
-import { type ErrorCode, SandboxError } from "../errors.ts";
+import { type ErrorCode, noSuchAsk, SandboxError } from "../errors.ts";
 import { check, checkCommandSize, toolArguments } from "./checks.ts";
 import { typed, typedForFile, typedStream } from "./failures.ts";
 import type { LiveSandbox } from "./live-sandbox.ts";
@@ -289,10 +289,7 @@ export class LocalDriver implements Driver {
       const ask = (await this.approvals(undefined, acting)).find(({ id }) => id === approval);
       if (ask && (await this.runs.askIfRunning(this.runs.find(ask.sandboxId), { ask: "answer", id: approval, answer })))
         return;
-      throw new SandboxError(
-        "not_found",
-        `No ask "${approval}" is waiting. It may have been answered, withdrawn or timed out.`,
-      );
+      throw noSuchAsk(approval);
     });
   }
 

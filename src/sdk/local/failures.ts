@@ -21,10 +21,6 @@ const OF_FILES: Record<string, ErrorCode> = {
   EFBIG: "too_large",
 };
 
-export function invalid(field: string, problem: string, remedy?: string): SandboxError {
-  return new SandboxError("invalid", `${field}: ${problem}`, { field, remedy });
-}
-
 /** `refusal` is the code for what Cordon refuses without saying more. An abort stays what its caller made it. */
 export function typed(error: unknown, refusal: ErrorCode = "failed", signal?: AbortSignal): unknown {
   if (signal?.aborted) return signal.reason;

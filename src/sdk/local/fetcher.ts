@@ -7,7 +7,7 @@ import type { PolicySource } from "../../policy/document.ts";
 import { inlineSource } from "../../policy/inline.ts";
 import type { PolicyRequest } from "../../policy/request.ts";
 import type { Source } from "../driver.ts";
-import { invalid } from "./failures.ts";
+import { invalid } from "../errors.ts";
 
 export type RemoteSource = Exclude<Source, { type: "snapshot" }>;
 

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { errorMessage } from "../../core/errors.ts";
 import type { Answer } from "../../policy/approvals/desk.ts";
 import type { PendingApproval } from "../driver.ts";
-import { SandboxError } from "../errors.ts";
+import { invalid, type SandboxError } from "../errors.ts";
 import type { HandleDriver } from "./connect.ts";
 
 /** `undefined` leaves the ask to someone else. */
@@ -22,8 +22,7 @@ export function answerOf(given: unknown): Omit<Answer, "by"> {
   const { answer, scope = "once" } = (typeof given === "object" && given ? given : { answer: given }) as Answer;
   const word = (answer as unknown) === true ? "approve" : (answer as unknown) === false ? "deny" : answer;
   if ((word === "approve" || word === "deny") && (scope === "once" || scope === "run")) return { answer: word, scope };
-  const message = 'answer: Expected true, false, "approve", "deny", or { answer, scope }.';
-  throw new SandboxError("invalid", message, { field: "answer" });
+  throw invalid("answer", 'Expected true, false, "approve", "deny", or { answer, scope }.');
 }
 
 /**

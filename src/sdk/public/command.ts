@@ -1,6 +1,7 @@
 import { Turns } from "../../core/turns.ts";
 import type { CommandInfo, Driver } from "../driver.ts";
-import { type Abortable, invalidOption } from "./options.ts";
+import { invalid } from "../errors.ts";
+import type { Abortable } from "./options.ts";
 import { collect, decoded, type KeptOutput, type LogLine, textOf } from "./output.ts";
 
 /** Linux's numbers, whatever this machine's are. */
@@ -100,7 +101,7 @@ export class Command {
 
   async kill(signal: NodeJS.Signals | number = "SIGTERM", options: { abortSignal?: AbortSignal } = {}): Promise<void> {
     const name = typeof signal === "number" ? SIGNALS[signal] : signal;
-    if (!name) throw invalidOption("signal", "Expected a name such as SIGTERM.");
+    if (!name) throw invalid("signal", "Expected a name such as SIGTERM.");
     const { driver, sandboxId } = this.#state;
     await driver.kill(sandboxId, this.cmdId, name, { signal: options.abortSignal });
   }

@@ -1,8 +1,7 @@
 import type { Driver } from "../driver.ts";
-import { SandboxError } from "../errors.ts";
+import { invalid, SandboxError } from "../errors.ts";
 import { type Connection, RemoteDriver } from "../remote/index.ts";
 import type { Catalogue } from "./catalogue.ts";
-import { invalidOption } from "./options.ts";
 
 /** Without `url` or `CORDON_URL`, sandboxes run on this machine. */
 export interface ConnectionOptions extends Partial<Omit<Connection, "agent">> {
@@ -23,13 +22,13 @@ export async function driverFor({ url: given, token, ca, fetch, catalogue }: Con
   const { CORDON_URL, CORDON_TOKEN } = process.env;
   const url = given ?? (CORDON_URL || undefined);
   if (url !== undefined) {
-    if (catalogue) throw invalidOption("catalogue", "A server has its own.", "Leave it out, or name no server.");
+    if (catalogue) throw invalid("catalogue", "A server has its own.", "Leave it out, or name no server.");
     // The token of one server is not sent to another.
     const isItsServer = !CORDON_URL || String(url) === CORDON_URL;
     return new RemoteDriver({ url, token: token ?? (isItsServer ? CORDON_TOKEN : undefined), ca, fetch });
   }
   const [stray] = Object.entries({ token, ca, fetch }).filter(([, value]) => value !== undefined);
-  if (stray) throw invalidOption(stray[0], "It is for a server, and none is named.", "Give url, or set CORDON_URL.");
+  if (stray) throw invalid(stray[0], "It is for a server, and none is named.", "Give url, or set CORDON_URL.");
   requireFitMachine();
   local ??= import("./this-machine.ts");
   return (await local).driverOfThisMachine(catalogue);

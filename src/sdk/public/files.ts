@@ -3,7 +3,8 @@ import { createWriteStream } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { type Abortable, checkKeys, invalidOption } from "./options.ts";
+import { invalid } from "../errors.ts";
+import { type Abortable, checkKeys } from "./options.ts";
 
 /** A relative path starts at `cwd`, and without that at the workspace. */
 export type FileLocation = string | { path: string; cwd?: string };
@@ -19,22 +20,22 @@ export interface FileToWrite {
 export function pathInside(file: FileLocation): string {
   if (typeof file === "string") return file;
   checkKeys(file, ["path", "cwd"]);
-  if (typeof file.path !== "string") throw invalidOption("path", "Expected a string.");
+  if (typeof file.path !== "string") throw invalid("path", "Expected a string.");
   return file.cwd && !file.path.startsWith("/") ? `${file.cwd}/${file.path}` : file.path;
 }
 
 /** Checks them all first, so that a slip in the last leaves none written. */
 export function checkFiles(files: FileToWrite[]): void {
-  if (!Array.isArray(files)) throw invalidOption("files", "Expected a list.");
+  if (!Array.isArray(files)) throw invalid("files", "Expected a list.");
   files.forEach((file, at) => {
     checkKeys(file, ["path", "content", "mode"], `files[${at}]`);
     const { path, content, mode = 0 } = file;
-    if (typeof path !== "string" || !path) throw invalidOption(`files[${at}].path`, "Expected a path.");
+    if (typeof path !== "string" || !path) throw invalid(`files[${at}].path`, "Expected a path.");
     if (typeof content !== "string" && !(content instanceof Uint8Array) && !(Symbol.asyncIterator in Object(content))) {
-      throw invalidOption(`files[${at}].content`, "Expected text, bytes or a stream.");
+      throw invalid(`files[${at}].content`, "Expected text, bytes or a stream.");
     }
     if (!Number.isInteger(mode) || mode < 0 || mode > 0o777) {
-      throw invalidOption(`files[${at}].mode`, "Expected a mode such as 0o755.");
+      throw invalid(`files[${at}].mode`, "Expected a mode such as 0o755.");
     }
   });
 }

@@ -1,7 +1,6 @@
 import { errorMessage } from "../../core/errors.ts";
 import type { Driver } from "../driver.ts";
-import { DeniedError } from "../errors.ts";
-import { invalidOption } from "./options.ts";
+import { DeniedError, invalid } from "../errors.ts";
 
 export type ToolFunction = (...args: never[]) => unknown;
 
@@ -25,7 +24,7 @@ type Callable = (...args: unknown[]) => unknown;
 export function guardTool(context: GuardContext, tool: Tool, givenName?: string): unknown {
   const name = givenName ?? tool?.name;
   if (typeof name !== "string" || !name) {
-    throw invalidOption("name", "The tool has no name for rules to know it by.", 'Call guard("name", tool).');
+    throw invalid("name", "The tool has no name for rules to know it by.", 'Call guard("name", tool).');
   }
   if (typeof tool === "function") {
     return Object.defineProperty(guardFunction(context, name, tool as Callable), "name", { value: name });
@@ -36,7 +35,7 @@ export function guardTool(context: GuardContext, tool: Tool, givenName?: string)
   });
   if (guarded.length > 0)
     return Object.assign(Object.create(Object.getPrototypeOf(tool)), tool, Object.fromEntries(guarded));
-  throw invalidOption("tool", `Expected a function, or an object with one as ${FUNCTION_KEYS.join(", ")}.`);
+  throw invalid("tool", `Expected a function, or an object with one as ${FUNCTION_KEYS.join(", ")}.`);
 }
 
 function guardFunction({ driver, id, onCall }: GuardContext, tool: string, run: Callable): Callable {
@@ -75,7 +74,7 @@ function frozen(given: unknown[]): { args: unknown[]; judged: Record<string, unk
     const args = structuredClone(given);
     return { args, judged: args.length > 0 ? asJson({ args }) : {} };
   } catch (error) {
-    throw invalidOption("arguments", `They are not plain data, so no rule can judge them. ${errorMessage(error)}`);
+    throw invalid("arguments", `They are not plain data, so no rule can judge them. ${errorMessage(error)}`);
   }
 }
 

@@ -1,5 +1,5 @@
 import { isObject } from "../../core/json.ts";
-import { SandboxError } from "../errors.ts";
+import { invalid } from "../errors.ts";
 
 export interface Abortable {
   signal?: AbortSignal | undefined;
@@ -33,20 +33,16 @@ const NOT_OFFERED: Record<string, string> = {
   password: "Clone through a git capability, which keeps the credential outside.",
 };
 
-export function invalidOption(field: string, problem: string, remedy?: string): SandboxError {
-  return new SandboxError("invalid", `${field}: ${problem}`, { field, remedy });
-}
-
 /** An option that was ignored could leave a sandbox more open than its author thinks, so none is. */
 export function checkKeys(options: unknown, known: readonly string[], within?: string): void {
-  if (!isObject(options)) throw invalidOption(within ?? "options", "Expected an object.");
+  if (!isObject(options)) throw invalid(within ?? "options", "Expected an object.");
   for (const [key, value] of Object.entries(options)) {
     if (value === undefined || known.includes(key)) continue;
     const field = within ? `${within}.${key}` : key;
     if (!Object.hasOwn(NOT_OFFERED, key)) {
-      throw invalidOption(field, "There is no such option.", `These are the options: ${known.join(", ")}.`);
+      throw invalid(field, "There is no such option.", `These are the options: ${known.join(", ")}.`);
     }
     // Asking to do without it is asking for what happens anyway.
-    if (value !== false && value !== 0) throw invalidOption(field, "Cordon does not offer this.", NOT_OFFERED[key]);
+    if (value !== false && value !== 0) throw invalid(field, "Cordon does not offer this.", NOT_OFFERED[key]);
   }
 }

@@ -1,4 +1,4 @@
-import { invalidOption } from "./options.ts";
+import { invalid } from "../errors.ts";
 
 export interface PageOptions {
   /** Left out: all of them. */
@@ -18,9 +18,9 @@ export function paginate<Key extends string, Item extends { id: string }>(
   items: Item[],
   { limit = Number.MAX_SAFE_INTEGER, cursor }: PageOptions,
 ): Paginator<Key, Item> {
-  if (!Number.isInteger(limit) || limit < 1) throw invalidOption("limit", "Expected a whole number above 0.");
+  if (!Number.isInteger(limit) || limit < 1) throw invalid("limit", "Expected a whole number above 0.");
   const start = cursor === undefined ? 0 : items.findIndex(({ id }) => id === cursor);
-  if (start < 0) throw invalidOption("cursor", "The list no longer has this place.", "Start again without a cursor.");
+  if (start < 0) throw invalid("cursor", "The list no longer has this place.", "Start again without a cursor.");
   const pageAt = (at: number): Page<Key, Item> => {
     const page = items.slice(at, at + limit);
     return { [key]: page, pagination: { count: page.length, next: items[at + limit]?.id ?? null } } as Page<Key, Item>;

@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { invalid } from "../errors.ts";
 import { join } from "../join.ts";
-import { invalidOption } from "./options.ts";
 
 export function checkPorts(ports: unknown): void {
-  if (!Array.isArray(ports)) throw invalidOption("ports", "Expected a list.");
+  if (!Array.isArray(ports)) throw invalid("ports", "Expected a list.");
   const wrong = ports.findIndex((port) => !Number.isInteger(port) || port < 1 || port > 65_535);
-  if (wrong >= 0) throw invalidOption(`ports[${wrong}]`, "Expected a number from 1 to 65535.");
+  if (wrong >= 0) throw invalid(`ports[${wrong}]`, "Expected a number from 1 to 65535.");
 }
 
 /** Listeners on this process's loopback, each of which leads to a port inside. They keep no process alive. */

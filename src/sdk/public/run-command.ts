@@ -1,8 +1,8 @@
 import type { Readable, Writable } from "node:stream";
 import type { CommandSpec, Driver } from "../driver.ts";
-import { SandboxError } from "../errors.ts";
+import { invalid, SandboxError } from "../errors.ts";
 import { Command, type CommandState } from "./command.ts";
-import { type Abortable, checkKeys, invalidOption } from "./options.ts";
+import { type Abortable, checkKeys } from "./options.ts";
 import { collect, copyOutput } from "./output.ts";
 
 export interface RunCommandParams extends Omit<CommandSpec, "stdin">, Abortable {
@@ -26,7 +26,7 @@ export async function runCommand(driver: Driver, sandboxId: string, params: RunC
   checkKeys(params, KEYS);
   const { cmd, args, cwd, env, timeoutMs, grants, detached, signal, stdin = false, stdout, stderr, onStart } = params;
   if (stdin === true && !detached && !onStart) {
-    throw invalidOption("stdin", "Nobody could write to it.", "Set detached, or give the input itself as stdin.");
+    throw invalid("stdin", "Nobody could write to it.", "Set detached, or give the input itself as stdin.");
   }
   const input = typeof stdin === "boolean" ? undefined : piecesOf(stdin);
   signal?.throwIfAborted();
@@ -70,7 +70,7 @@ type Pieces = AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array>
 function piecesOf(stdin: unknown): Pieces {
   if (typeof stdin === "string" || stdin instanceof Uint8Array) return [stdin];
   if (Symbol.asyncIterator in Object(stdin)) return stdin as Pieces;
-  throw invalidOption("stdin", "Expected text, bytes, a stream or true.");
+  throw invalid("stdin", "Expected text, bytes, a stream or true.");
 }
 
 async function feed(command: Command, input: Pieces): Promise<void> {

@@ -7,14 +7,14 @@ import type { ApplyOptions, ApplyResult } from "../../workspace/apply.ts";
 import type { DiffOptions, ListedChange } from "../../workspace/diff.ts";
 import type { UndoResult } from "../../workspace/undo.ts";
 import type { Driver, PendingApproval, Report, SandboxInfo, SandboxUpdate, SnapshotInfo } from "../driver.ts";
-import { SandboxError } from "../errors.ts";
+import { invalid, SandboxError } from "../errors.ts";
 import { type ApprovalAnswer, type ApprovalHandler, Approver, answerOf } from "./approver.ts";
 import type { Capabilities, Policy } from "./catalogue.ts";
 import { Command, type CommandFinished } from "./command.ts";
 import { CONNECTION_KEYS, type ConnectionOptions, driverFor } from "./connect.ts";
 import { checkFiles, type FileLocation, type FileToWrite, pathInside, saveHere } from "./files.ts";
 import { type Guarded, guardTool, type Tool } from "./guard.ts";
-import { type Abortable, checkKeys, invalidOption } from "./options.ts";
+import { type Abortable, checkKeys } from "./options.ts";
 import { type PageOptions, type Paginator, paginate } from "./page.ts";
 import { checkPorts, Ports } from "./ports.ts";
 import { type RunCommandParams, runCommand } from "./run-command.ts";
@@ -82,7 +82,7 @@ export class Sandbox {
   /** Starts a sandbox from another's files. */
   static async fork(options: { sourceSandbox: string } & ForkOptions & ConnectionOptions): Promise<Sandbox> {
     const { sourceSandbox, ...rest } = options;
-    if (!sourceSandbox) throw invalidOption("sourceSandbox", "It is missing.");
+    if (!sourceSandbox) throw invalid("sourceSandbox", "It is missing.");
     return Sandbox.create({ ...rest, from: sourceSandbox });
   }
 
@@ -92,7 +92,7 @@ export class Sandbox {
     checkKeys(options, ["name", "sandboxId", ...HANDLE_KEYS, ...CONNECTION_KEYS]);
     checkHandleOptions(options);
     const { name, sandboxId = name } = options as { name?: string; sandboxId?: string };
-    if (!sandboxId) throw invalidOption("name", "It is missing.");
+    if (!sandboxId) throw invalid("name", "It is missing.");
     const driver = await driverFor(options);
     return new Sandbox(driver, await driver.get(sandboxId, { signal: options.signal })).#attach(options);
   }
@@ -254,7 +254,7 @@ export class Sandbox {
     const route = this.routes.find((candidate) => candidate.port === port);
     if (route) return route.url;
     if (this.status !== "running") throw new SandboxError("not_running", `Sandbox ${this.name} has stopped.`);
-    throw invalidOption("port", `${port} is not among ports.`, `Give ports: [${port}] to create, get or update.`);
+    throw invalid("port", `${port} is not among ports.`, `Give ports: [${port}] to create, get or update.`);
   }
 
   /** A connection to any port inside. */
@@ -440,5 +440,5 @@ export class Sandbox {
 
 function checkHandleOptions({ ports = [], onApproval = () => {} }: HandleOptions): void {
   checkPorts(ports);
-  if (typeof onApproval !== "function") throw invalidOption("onApproval", "Expected a function.");
+  if (typeof onApproval !== "function") throw invalid("onApproval", "Expected a function.");
 }

@@ -1,7 +1,8 @@
 // From the options that people know from `@vercel/sandbox` to a spec and a policy.
 import type { SandboxSpec } from "../driver.ts";
+import { invalid } from "../errors.ts";
 import type { Policy } from "./catalogue.ts";
-import { checkKeys, invalidOption } from "./options.ts";
+import { checkKeys } from "./options.ts";
 
 /** Cordon has no `allow-all`. */
 export type NetworkPolicy = "deny-all" | { allow?: string[] | Record<string, never[]> };
@@ -35,11 +36,10 @@ export function specOf(options: SpecOptions): SandboxSpec {
 function policyOf({ policy, networkPolicy, resources, image }: SpecOptions): SpecOptions["policy"] {
   const [short] = Object.entries({ networkPolicy, resources, image }).filter(([, value]) => value !== undefined);
   if (!short) return policy;
-  if (typeof policy === "string")
-    throw invalidOption(short[0], "It cannot be added to a policy file.", "Put it there.");
+  if (typeof policy === "string") throw invalid(short[0], "It cannot be added to a policy file.", "Put it there.");
   const whole = { ...policy };
   const once = (option: string, key: string, present: unknown): void => {
-    if (present !== undefined) throw invalidOption(option, `policy.${key} is given too.`, "Keep one of the two.");
+    if (present !== undefined) throw invalid(option, `policy.${key} is given too.`, "Keep one of the two.");
   };
   if (image !== undefined) {
     once("image", "image", whole.image);
@@ -63,16 +63,16 @@ function hostsOf(networkPolicy: NetworkPolicy): string[] {
   if (networkPolicy === "deny-all") return [];
   if (typeof networkPolicy === "string") {
     const remedy = 'Name hosts or presets, as in { allow: ["npm"] }, or set policy.network.unlisted to ask.';
-    throw invalidOption("networkPolicy", `Cordon has no ${JSON.stringify(networkPolicy)}.`, remedy);
+    throw invalid("networkPolicy", `Cordon has no ${JSON.stringify(networkPolicy)}.`, remedy);
   }
   checkKeys(networkPolicy, ["allow"], "networkPolicy");
   const { allow = [] } = networkPolicy;
   if (Array.isArray(allow)) return allow;
-  if (typeof allow !== "object" || allow === null) throw invalidOption("networkPolicy.allow", "Expected a list.");
+  if (typeof allow !== "object" || allow === null) throw invalid("networkPolicy.allow", "Expected a list.");
   for (const [host, rules] of Object.entries(allow)) {
     if (rules.length === 0) continue;
     const remedy = "An http capability adds a credential, and policy.network.allow takes methods and paths.";
-    throw invalidOption(`networkPolicy.allow.${host}`, "Cordon does not take these rules.", remedy);
+    throw invalid(`networkPolicy.allow.${host}`, "Cordon does not take these rules.", remedy);
   }
   return Object.keys(allow);
 }

@@ -1,9 +1,9 @@
 import { z } from "@hono/zod-openapi";
 import { type Context, Hono } from "hono";
-import { SandboxError } from "../../sdk/errors.ts";
+import { invalid, SandboxError } from "../../sdk/errors.ts";
 import { EVENT_STREAM, KEEP_ALIVE_MS, TUNNEL_PROTOCOL } from "../../sdk/remote/wire.ts";
 import { errorResponse, type FailureLog, jsonResponse, logToStderr } from "./errors.ts";
-import { checked, invalid, jsonBody, queryOf } from "./input.ts";
+import { checked, jsonBody, queryOf } from "./input.ts";
 import type { Bindings } from "./listen.ts";
 import { openApiDocument } from "./openapi.ts";
 import { bytesReply, type Exchange, jsonReply, messageReply } from "./replies.ts";

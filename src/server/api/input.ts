@@ -1,9 +1,8 @@
 import type { z } from "@hono/zod-openapi";
-import { SandboxError } from "../../sdk/errors.ts";
+import { invalid, SandboxError } from "../../sdk/errors.ts";
 
 /** Deeper than any honest request, and shallow enough for every recursive reader. */
 const DEEPEST_JSON = 64;
-const LONGEST_FIELD = 200;
 
 /** Throws an error that names the first field at fault. `whole` names the value itself. */
 export function checked<Value>(schema: z.ZodType<Value>, value: unknown, whole: string): Value {
@@ -18,13 +17,9 @@ export function checked<Value>(schema: z.ZodType<Value>, value: unknown, whole: 
   throw invalid(field, `${message.replace(/^Invalid input: e/, "E")}.`);
 }
 
-export function invalid(field: string, problem: string): SandboxError {
-  return new SandboxError("invalid", `${field}: ${problem}`, { field });
-}
-
 function fieldName(path: PropertyKey[]): string {
   const parts = path.map((key, at) => (typeof key === "number" ? `[${key}]` : `${at ? "." : ""}${String(key)}`));
-  return parts.join("").slice(0, LONGEST_FIELD);
+  return parts.join("");
 }
 
 /** A key that comes twice becomes a list, which only the schema of a list takes. */

@@ -2,10 +2,10 @@ import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } 
 import type { Duplex } from "node:stream";
 import { TLSSocket } from "node:tls";
 import { getRequestListener } from "@hono/node-server";
+import { invalid } from "../../sdk/errors.ts";
 import { join } from "../../sdk/join.ts";
 import { TUNNEL_PROTOCOL } from "../../sdk/remote/wire.ts";
 import { errorResponse } from "./errors.ts";
-import { invalid } from "./input.ts";
 
 export interface Bindings {
   incoming: IncomingMessage;

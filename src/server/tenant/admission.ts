@@ -9,7 +9,7 @@ import { KNOWN_KEYS, type PolicyDocument } from "../../policy/schema.ts";
 import { webUrl } from "../../policy/web-url.ts";
 import { RUN_ID } from "../../run/store.ts";
 import type { SandboxSpec, SandboxUpdate, Source } from "../../sdk/driver.ts";
-import { SandboxError } from "../../sdk/errors.ts";
+import { invalid, type SandboxError } from "../../sdk/errors.ts";
 import { expandBraces } from "../../workspace/patterns.ts";
 import type { TenantSettings } from "../config/tenants.ts";
 import { CAPABILITY_KEYS, type KeyClass, MCP_KEYS, POLICY_KEYS } from "./policy-keys.ts";
@@ -17,7 +17,6 @@ import { CAPABILITY_KEYS, type KeyClass, MCP_KEYS, POLICY_KEYS } from "./policy-
 type Tenant = Pick<TenantSettings, "offered" | "host">;
 type Written = Record<string, unknown>;
 
-const LONGEST_FIELD = 200;
 /** Each file of a workspace is held against each pattern, in the process that all tenants share. */
 const MOST_PATTERN_CHARACTERS = 8192;
 
@@ -188,9 +187,4 @@ function admitSource(source: Source): Source {
 function closed(field: string, what: string): SandboxError {
   const remedy = "Remove it. A caller picks from the capabilities, images and projects that the operator defined.";
   return invalid(field, `A remote caller cannot set this, because it could name the server's ${what}.`, remedy);
-}
-
-function invalid(whole: string, problem: string, remedy?: string): SandboxError {
-  const field = whole.slice(0, LONGEST_FIELD);
-  return new SandboxError("invalid", `${field}: ${problem}`, { field, remedy });
 }

@@ -1,7 +1,7 @@
 import { readSnapshot } from "../../run/snapshots.ts";
 import { RunStore } from "../../run/store.ts";
 import type { Acting, Driver, SandboxInfo, SandboxSpec } from "../../sdk/driver.ts";
-import { SandboxError } from "../../sdk/errors.ts";
+import { noSuchAsk, SandboxError } from "../../sdk/errors.ts";
 import { admitSpec, admitUpdate } from "./admission.ts";
 import type { Tenant } from "./tenant.ts";
 
@@ -105,10 +105,7 @@ export function callsFor(tenant: Tenant, user: string): Driver {
       driver.approvals(reference === undefined ? undefined : await idOf(reference), as(acting)),
     async answer(approval, answer, acting) {
       const ask = (await driver.approvals(undefined, as(acting))).find(({ id }) => id === approval);
-      if (!ask) {
-        const message = `No ask "${approval}" is waiting. It may have been answered, withdrawn or timed out.`;
-        throw new SandboxError("not_found", message);
-      }
+      if (!ask) throw noSuchAsk(approval);
       // Saying no to one's own action opens nothing.
       if (answer.answer !== "deny") await duties.approve(await driver.get(ask.sandboxId), user);
       await driver.answer(approval, answer, as(acting));

@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
-import { SandboxError } from "../../../sdk/errors.ts";
-import { boundedBody, invalid } from "../input.ts";
+import { invalid, SandboxError } from "../../../sdk/errors.ts";
+import { boundedBody } from "../input.ts";
 import { fileMode, word } from "../requests.ts";
 import { type Route, route } from "../route.ts";
 
