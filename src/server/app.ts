@@ -1,10 +1,10 @@
 import { Hono } from "hono";
+import { withCauses } from "../core/log.ts";
 import { SandboxError } from "../sdk/errors.ts";
 import { type Bindings, type Caller, createApi, errorResponse, type FailureLog } from "./api/index.ts";
 import type { Authenticator, Login } from "./auth/authenticator.ts";
 import type { Settings } from "./config/settings.ts";
 import { createConsole } from "./console.ts";
-import { withCauses } from "./log.ts";
 import { METRICS_TYPE } from "./metrics.ts";
 import { scopedDriver } from "./tenant/scoped-driver.ts";
 import type { Services, Tenant } from "./tenant/tenant.ts";

@@ -1,11 +1,11 @@
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import { Hono } from "hono";
+import { type Address, isLoopback } from "../core/address.ts";
 import { CordonError } from "../core/errors.ts";
 import type { Driver } from "../sdk/driver.ts";
 import { SandboxError } from "../sdk/errors.ts";
 import { type Caller, createApi } from "./api/index.ts";
 import { createConsole } from "./console.ts";
-import { type Address, isLoopback } from "./listen/address.ts";
 import { listen } from "./listen/listener.ts";
 
 /** Nothing here starts code, reads a live sandbox's files or widens a policy. */

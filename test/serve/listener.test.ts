@@ -4,8 +4,8 @@ import { text } from "node:stream/consumers";
 import { connect as connectTls } from "node:tls";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { hostInUrl, isLoopback, parseAddress } from "../../src/core/address.ts";
 import { TUNNEL_PROTOCOL } from "../../src/sdk/remote/wire.ts";
-import { hostInUrl, isLoopback, parseAddress } from "../../src/server/listen/address.ts";
 import { listen } from "../../src/server/listen/listener.ts";
 import { certificateFor } from "../e2e/servers.ts";
 

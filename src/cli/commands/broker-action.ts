@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { brokerSchema } from "../../cluster/broker/schema.ts";
 import { type BrokerFlags, type BrokerSettings, loadBrokerSettings } from "../../cluster/broker/settings.ts";
+import { hostInUrl } from "../../core/address.ts";
 import { errorCode } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import { hostInUrl } from "../../server/listen/address.ts";
 import { print, printJson, say } from "../output.ts";
 
 export interface BrokerCommandFlags extends BrokerFlags {

@@ -1,13 +1,13 @@
+import { hostInUrl } from "../../core/address.ts";
 import { deferred } from "../../core/deferred.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { withCauses } from "../../core/log.ts";
 import { formatDuration } from "../../core/units.ts";
 import { ROLES } from "../../server/auth/roles.ts";
 import { DEFAULT_LIFETIME, makeToken } from "../../server/auth/tokens.ts";
 import { configJsonSchema } from "../../server/config/schema.ts";
 import { loadSettings, type ServerFlags, type Settings } from "../../server/config/settings.ts";
 import { DEFAULT_TENANT } from "../../server/config/tenants.ts";
-import { hostInUrl } from "../../server/listen/address.ts";
-import { withCauses } from "../../server/log.ts";
 import { type RunningServer, startServer } from "../../server/server.ts";
 import { print, printJson, say } from "../output.ts";
 

@@ -1,8 +1,8 @@
+import { parseAddress } from "../../core/address.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { selectRun } from "../../run/select.ts";
 import { LocalDriver } from "../../sdk/local/driver.ts";
 import { serveOwnConsole } from "../../server/console-own.ts";
-import { parseAddress } from "../../server/listen/address.ts";
 import { print, say } from "../output.ts";
 
 export async function serveUi(host: HostContext, reference: string | undefined, listen: string = "0"): Promise<void> {

@@ -4,7 +4,7 @@ import { createServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import type { SecureContextOptions, TLSSocket } from "node:tls";
 import { CordonError, errorMessage } from "../../core/errors.ts";
-import type { Log } from "../../server/log.ts";
+import type { Log } from "../../core/log.ts";
 import { PROTOCOL } from "./protocol.ts";
 import type { BrokerSettings } from "./settings.ts";
 

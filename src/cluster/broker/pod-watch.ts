@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { deferred } from "../../core/deferred.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
-import type { Log } from "../../server/log.ts";
-import { type KubeClient, pauseAfter } from "../kube/client.ts";
+import type { Log } from "../../core/log.ts";
+import { pauseAfter } from "../back-off.ts";
+import type { KubeClient } from "../kube/client.ts";
 import { RUN } from "../kube/labels.ts";
 import { corePath, hasEnded, type Pod } from "../kube/objects.ts";
 import { watchObjects } from "../kube/watch.ts";

@@ -9,7 +9,7 @@ import type { NetworkPolicy, ToolSettings } from "../../core/policy.ts";
 import { type Handlers, Link } from "../../run/broker/link.ts";
 import type { SupervisorCalls } from "../../run/broker/messages.ts";
 import type { BrokerSession, PlainCalls, RemoteBroker } from "../../run/broker/session.ts";
-import { pauseAfter } from "../kube/client.ts";
+import { pauseAfter } from "../back-off.ts";
 import { type BrokerAddress, dialBroker } from "./dial.ts";
 import { type CapabilityPick, pickOf } from "./picks.ts";
 import type { ReplicaCalls, Restrictions, ServiceCalls } from "./protocol.ts";

@@ -1,6 +1,6 @@
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
-import type { Log } from "../../server/log.ts";
+import type { Log } from "../../core/log.ts";
 import { tenantHost } from "../../server/tenant/host.ts";
 import { inCluster } from "../kube/access.ts";
 import { KubeClient } from "../kube/client.ts";

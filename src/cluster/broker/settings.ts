@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { type Address, parseAddress } from "../../core/address.ts";
 import type { Capability } from "../../core/capability.ts";
 import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
@@ -13,7 +14,6 @@ import { type ConfigSource, readDocument } from "../../server/config/parse.ts";
 import { databaseOf } from "../../server/config/settings.ts";
 import { DEFAULT_TENANT, offeredTo } from "../../server/config/tenants.ts";
 import { fault, pathAt } from "../../server/config/values.ts";
-import { type Address, parseAddress } from "../../server/listen/address.ts";
 import type { Account } from "../kube/identity.ts";
 import { type BrokerDocument, brokerSchema } from "./schema.ts";
 

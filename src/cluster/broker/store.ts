@@ -2,11 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, QueryResultRow } from "pg";
 import type { KeptGrant } from "../../broker/ledger.ts";
 import { CordonError, errorCode, errorMessage } from "../../core/errors.ts";
+import type { Log } from "../../core/log.ts";
 import { waitAtMost } from "../../core/wait.ts";
-import type { Log } from "../../server/log.ts";
 import { Database } from "../../server/store/postgres/database.ts";
 import { migrate } from "../../server/store/postgres/migrations.ts";
-import { pauseAfter } from "../kube/client.ts";
+import { pauseAfter } from "../back-off.ts";
 import { BROKER_MIGRATIONS } from "./migrations.ts";
 
 const CHANNEL = "cordon_broker";

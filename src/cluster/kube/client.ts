@@ -4,11 +4,10 @@ import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CordonError, errorMessage } from "../../core/errors.ts";
+import { pauseAfter } from "../back-off.ts";
 import type { KubeAccess } from "./access.ts";
 import type { Draft, KubeObject } from "./objects.ts";
 
-const FIRST_PAUSE_MS = 50;
-const LONGEST_PAUSE_MS = 2000;
 const PAGE = 500;
 const MOST_CONNECTIONS = 32;
 /** Tells an object that an unanswered try made from another of the same name. */
@@ -186,11 +185,6 @@ export class KubeClient {
     if ((response.statusCode as number) < 300) return response;
     throw await refusalIn(response);
   }
-}
-
-/** At random, so that replicas do not all come back at once. */
-export function pauseAfter(tries: number): number {
-  return Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** tries) * (0.5 + Math.random() / 2);
 }
 
 function unreachable(cause: unknown): KubeError {

@@ -1,8 +1,8 @@
 import { type Deferred, deferred } from "../../core/deferred.ts";
 import { errorMessage } from "../../core/errors.ts";
+import type { Log } from "../../core/log.ts";
 import { listed } from "../../core/text.ts";
 import { parseDuration } from "../../core/units.ts";
-import type { Log } from "../../server/log.ts";
 import type { Arrival, Placement, PodIdentity, VerifyToken, Worker, WorkerLink, WorkerRequest } from "../placement.ts";
 import type { KubeClient } from "./client.ts";
 import { type VerifiedPod, verifyPodToken } from "./identity.ts";
@@ -15,8 +15,6 @@ import type { WorkersDocument } from "./settings.ts";
 import { troubleOf } from "./trouble.ts";
 import { WarmPool } from "./warm-pool.ts";
 import { watchObjects } from "./watch.ts";
-
-export { addressOf } from "./pod-maker.ts";
 
 const SWEEP_MS = 30_000;
 const DELETED = "The sandbox's Pod was deleted.";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { errorMessage } from "../../core/errors.ts";
+import type { Log } from "../../core/log.ts";
 import { parseSize } from "../../core/units.ts";
-import type { Log } from "../../server/log.ts";
 import type { PodIdentity, Worker } from "../placement.ts";
 import { hasStatus, type KubeClient } from "./client.ts";
 import { deleteIfWarm } from "./delete-warm.ts";

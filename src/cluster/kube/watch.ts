@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasStatus, type KubeClient, KubeError, pauseAfter } from "./client.ts";
+import { pauseAfter } from "../back-off.ts";
+import { hasStatus, type KubeClient, KubeError } from "./client.ts";
 import type { KubeObject } from "./objects.ts";
 
 /** The server ends each watch after this. One that outlasts it has lost its connection without a word. */

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { checkServerIdentity, connect, type TLSSocket } from "node:tls";
+import { parseAddress } from "../../core/address.ts";
 import { CordonError, errorCode } from "../../core/errors.ts";
 import { WORKER_PROTOCOL } from "../../sandbox/pod/messages.ts";
-import { parseAddress } from "../../server/listen/address.ts";
 import type { WorkerFlags } from "./settings.ts";
 
 /** A dead replica's address answers nothing at all. */

@@ -1,16 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { parseAddress } from "../../core/address.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { printable } from "../../core/text.ts";
 import { parseDuration } from "../../core/units.ts";
-import { parseAddress } from "../../server/listen/address.ts";
+import { pauseAfter } from "../back-off.ts";
 import { dial, readMounted } from "./dial.ts";
 import { type Parting, Session } from "./session.ts";
 import type { WorkerFlags } from "./settings.ts";
 import { Tenancy } from "./tenancy.ts";
 
-const FIRST_PAUSE_MS = 50;
-const LONGEST_PAUSE_MS = 2000;
 /** Within the 30 seconds that Kubernetes gives a Pod unless told otherwise. */
 const LEAVING_MS = 25_000;
 
@@ -33,7 +32,7 @@ export async function work(host: HostContext, flags: WorkerFlags): Promise<void>
     if (leaving.signal.aborted) session.leave();
     return session.ended;
   };
-  let [queue, pause, since, lastLogged] = [[] as string[], 0, performance.now(), ""];
+  let [queue, failures, since, lastLogged] = [[] as string[], 0, performance.now(), ""];
   try {
     while (!leaving.signal.aborted) {
       if (queue.length === 0) queue = [...addresses];
@@ -43,13 +42,13 @@ export async function work(host: HostContext, flags: WorkerFlags): Promise<void>
       if (line !== lastLogged) process.stderr.write(`cordon worker: ${line}\n`);
       lastLogged = line;
       if (parting.isDismissed) return;
-      if (parting.wasKept) [pause, since] = [0, performance.now()];
+      if (parting.wasKept) [failures, since] = [0, performance.now()];
       if (parting.goTo) queue.unshift(parting.goTo);
       if (performance.now() - since >= patience)
         throw new CordonError(`No replica has taken this worker for ${flags.patience}. The last try was ${line}`);
-      // At random, so that the workers of a dead replica do not all come at once.
-      await sleep(pause * (0.5 + Math.random() / 2), undefined, { signal: leaving.signal }).catch(() => {});
-      pause = Math.min(LONGEST_PAUSE_MS, 2 * pause || FIRST_PAUSE_MS);
+      const pause = failures === 0 ? 0 : pauseAfter(failures - 1);
+      failures++;
+      await sleep(pause, undefined, { signal: leaving.signal }).catch(() => {});
     }
   } finally {
     tenancy.removeFiles();

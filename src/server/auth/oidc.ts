@@ -1,10 +1,10 @@
 import { createRemoteJWKSet, decodeJwt, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import { isProtectedUrl } from "../../core/address.ts";
 import { errorMessage } from "../../core/errors.ts";
+import type { Log } from "../../core/log.ts";
 import { toolMatches } from "../../core/mcp.ts";
 import { SandboxError } from "../../sdk/errors.ts";
 import type { ClaimMapping, IssuerSettings } from "../config/settings.ts";
-import { isProtectedUrl } from "../listen/address.ts";
-import type { Log } from "../log.ts";
 import { type Principal, USER_NAME } from "./roles.ts";
 
 /** None with a shared secret: an issuer's keys are public. */

@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
 import type { WorkersDocument } from "../../cluster/kube/settings.ts";
+import { type Address, parseAddress } from "../../core/address.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { placeOf } from "../../policy/document.ts";
 import { at } from "../../policy/problems.ts";
-import { type Address, parseAddress } from "../listen/address.ts";
 import type { ConfigSource } from "./parse.ts";
 import { fault, pathAt, timeAt } from "./values.ts";
 

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { type Address, isProtectedUrl, parseAddress } from "../../core/address.ts";
 import { errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { placeOf } from "../../policy/document.ts";
@@ -7,7 +8,6 @@ import { at, placed, refusal } from "../../policy/problems.ts";
 import { parseWebUrl } from "../../policy/web-url.ts";
 import type { BodyLimits } from "../api/route.ts";
 import type { Role } from "../auth/roles.ts";
-import { type Address, isProtectedUrl, parseAddress } from "../listen/address.ts";
 import { DEFAULT_LISTEN_LIMITS, type ListenLimits, refuseExposed } from "../listen/listener.ts";
 import { type ClusterSettings, readCluster } from "./cluster.ts";
 import { type ConfigSource, readConfig } from "./parse.ts";

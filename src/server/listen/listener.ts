@@ -3,11 +3,11 @@ import { createServer, type Server } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import { checkServerIdentity, type TLSSocket } from "node:tls";
+import { type Address, hostInUrl, isLoopback } from "../../core/address.ts";
 import { CordonError, errorCode, errorMessage } from "../../core/errors.ts";
 import { SandboxError } from "../../sdk/errors.ts";
 import { errorResponse } from "../api/errors.ts";
 import { answerOn, type Bindings } from "../api/listen.ts";
-import { type Address, hostInUrl, isLoopback } from "./address.ts";
 import { OriginGuard } from "./origins.ts";
 
 const LARGEST_HEADERS = 16 * 1024;

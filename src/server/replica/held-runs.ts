@@ -1,6 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { type PodOptions, takeoverFiles, type Worker, type WorkerRequest } from "../../cluster/placement.ts";
+import { withCauses } from "../../core/log.ts";
 import { KeyedTurns } from "../../core/turns.ts";
 import { RECORD_FILE } from "../../record/line.ts";
 import { releaseBase } from "../../run/bases.ts";
@@ -10,7 +11,6 @@ import { RunStore } from "../../run/store.ts";
 import { removeScratch } from "../../sandbox/container/scratch.ts";
 import { SandboxError } from "../../sdk/errors.ts";
 import { withRunLock } from "../../workspace/lock.ts";
-import { withCauses } from "../log.ts";
 import { Bundles } from "../store/postgres/bundles.ts";
 import { type HoldKey, NotHeld, newKey } from "../store/postgres/holds.ts";
 import type { Archive, ArchivedRun } from "../store/store.ts";

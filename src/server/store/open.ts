@@ -1,5 +1,5 @@
+import type { Log } from "../../core/log.ts";
 import type { Settings } from "../config/settings.ts";
-import type { Log } from "../log.ts";
 import { FileStore } from "./files.ts";
 import type { Store } from "./store.ts";
 

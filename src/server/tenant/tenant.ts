@@ -1,3 +1,4 @@
+import { type Log, withCauses } from "../../core/log.ts";
 import { Turns } from "../../core/turns.ts";
 import { sweepLeftovers } from "../../run/leftovers.ts";
 import { RunStore } from "../../run/store.ts";
@@ -6,7 +7,6 @@ import { SandboxError } from "../../sdk/errors.ts";
 import { LocalDriver } from "../../sdk/local/driver.ts";
 import { recoverApplies } from "../../workspace/recover.ts";
 import type { TenantSettings } from "../config/tenants.ts";
-import { type Log, withCauses } from "../log.ts";
 import type { Metrics } from "../metrics.ts";
 import type { HeldRuns } from "../replica/held-runs.ts";
 import type { Replica } from "../replica/replica.ts";

@@ -1,8 +1,8 @@
 import { isObject } from "../../core/json.ts";
+import { type Log, withCauses } from "../../core/log.ts";
 import type { SandboxSpec } from "../../sdk/driver.ts";
 import type { LocalDriver, WarmSandbox } from "../../sdk/local/driver.ts";
 import type { TenantSettings } from "../config/tenants.ts";
-import { type Log, withCauses } from "../log.ts";
 
 const AFTER_FAILURE_MS = 30_000;
 /** Starting one takes the processor from the caller who has just claimed the last. */

@@ -1,7 +1,7 @@
 import { Client, type ClientConfig, DatabaseError, Pool, type QueryResultRow } from "pg";
 import { errorMessage } from "../../../core/errors.ts";
+import type { Log } from "../../../core/log.ts";
 import { SandboxError } from "../../../sdk/errors.ts";
-import type { Log } from "../../log.ts";
 
 const CONNECT_MS = 5000;
 const QUERY_MS = 60_000;

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { CordonError, errorMessage } from "../../../core/errors.ts";
+import type { Log } from "../../../core/log.ts";
 import { SandboxError } from "../../../sdk/errors.ts";
 import type { Role } from "../../auth/roles.ts";
-import type { Log } from "../../log.ts";
 import type { Duty, Slot, Store, StoredToken } from "../store.ts";
 import { PostgresArchive } from "./archive.ts";
 import { Database } from "./database.ts";

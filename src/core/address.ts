@@ -1,5 +1,5 @@
 import { isIPv4, isIPv6 } from "node:net";
-import { CordonError } from "../../core/errors.ts";
+import { CordonError } from "./errors.ts";
 
 export interface Address {
   /** An IPv6 address has no brackets. */

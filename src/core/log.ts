@@ -1,4 +1,4 @@
-import { errorMessage } from "../core/errors.ts";
+import { errorMessage } from "./errors.ts";
 
 /** Takes a line for the operator. It may hold what no caller is told. */
 export type Log = (line: string) => void;
