@@ -11,6 +11,20 @@ interface Places {
   end: number;
 }
 
+/** For a name that has no segments: `*` stands for any text. */
+export function wildcardMatches(pattern: string, name: string): boolean {
+  const [first = "", ...parts] = pattern.split("*");
+  const last = parts.pop();
+  if (last === undefined) return pattern === name;
+  let next = first.length;
+  for (const part of parts) {
+    const found = name.indexOf(part, next);
+    if (found < 0) return false;
+    next = found + part.length;
+  }
+  return name.startsWith(first) && name.endsWith(last) && next <= name.length - last.length;
+}
+
 /** How much of a pattern each character of a text is held against. What comes before its first wildcard is free. */
 export function openLength(pattern: string): number {
   const first = pattern.indexOf("*");

@@ -1,4 +1,4 @@
-export type ModelApi = "anthropic" | "openai-chat" | "openai-responses" | "gemini";
+export type DecodedApi = "anthropic" | "openai-chat" | "openai-responses" | "gemini";
 
 /** What passed between an agent and its model, as the gateway read it. Texts are bounded and redacted. */
 export type Intent =
@@ -6,7 +6,7 @@ export type Intent =
   | {
       type: "model.call";
       call: number;
-      api: ModelApi;
+      api: DecodedApi;
       host: string;
       model: string;
       inputTokens?: number;

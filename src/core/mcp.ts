@@ -1,3 +1,4 @@
+import { wildcardMatches } from "./glob.ts";
 import type { HostRule } from "./policy.ts";
 
 /** Between a server's name and its tool's or prompt's, as the agent and the rules see them: `files__read_file`. */
@@ -50,20 +51,6 @@ export function remoteCapability(server: string): string {
   return `mcp.${server}`;
 }
 
-/** Whether an entry of `tools` covers a name. */
-export function toolMatches(pattern: string, name: string): boolean {
-  const [first = "", ...parts] = pattern.split("*");
-  const last = parts.pop();
-  if (last === undefined) return pattern === name;
-  let next = first.length;
-  for (const part of parts) {
-    const found = name.indexOf(part, next);
-    if (found < 0) return false;
-    next = found + part.length;
-  }
-  return name.startsWith(first) && name.endsWith(last) && next <= name.length - last.length;
-}
-
 export function listsTool({ tools }: McpGrant, name: string): boolean {
-  return tools.some((pattern) => toolMatches(pattern, name));
+  return tools.some((pattern) => wildcardMatches(pattern, name));
 }

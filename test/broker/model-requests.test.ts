@@ -2,9 +2,9 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { modelMatches } from "../../src/broker/providers/model/bounds.ts";
 import { provider } from "../../src/broker/providers/model/index.ts";
 import { Refusal } from "../../src/broker/refusal.ts";
+import { wildcardMatches } from "../../src/core/glob.ts";
 import { APIS, modelService, PATHS } from "./model-support.ts";
 
 const URL = "https://example.com/a";
@@ -242,9 +242,9 @@ test("a pattern matches as its regular expression does, and an accepted delegati
   );
   fc.assert(
     fc.property(pattern, pattern, name, (parent, child, text) => {
-      expect(modelMatches(parent, text)).toBe(new RegExp(`^${parent.replaceAll("*", ".*")}$`).test(text));
+      expect(wildcardMatches(parent, text)).toBe(new RegExp(`^${parent.replaceAll("*", ".*")}$`).test(text));
       const isNarrower = provider.narrowing.models?.([child], { models: [parent] } as never);
-      expect(isNarrower && modelMatches(child, text) && !modelMatches(parent, text)).toBe(false);
+      expect(isNarrower && wildcardMatches(child, text) && !wildcardMatches(parent, text)).toBe(false);
     }),
     { numRuns: 3000 },
   );

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { toolMatches } from "../../src/core/mcp.ts";
+import { wildcardMatches } from "../../src/core/glob.ts";
 import { describePolicy } from "../../src/policy/describe.ts";
 import { withoutSecrets } from "../../src/policy/load.ts";
 import { secretsInCommand, serverWithoutSecrets } from "../../src/policy/mcp/secrets.ts";
@@ -183,7 +183,7 @@ test("an entry of tools matches as a pattern with only * does", () => {
   const text = (letters: string) => fc.string({ unit: fc.constantFrom(...letters), maxLength: 6 });
   fc.assert(
     fc.property(text("ab*"), text("ab"), (pattern, name) => {
-      expect(toolMatches(pattern, name)).toBe(new RegExp(`^${pattern.replaceAll("*", ".*")}$`).test(name));
+      expect(wildcardMatches(pattern, name)).toBe(new RegExp(`^${pattern.replaceAll("*", ".*")}$`).test(name));
     }),
     { numRuns: 2000 },
   );

@@ -1,10 +1,10 @@
 // Each event in the words of OpenTelemetry's semantic conventions. What they have no name for is under `cordon.`.
 import { posix } from "node:path";
 import type { RecordedEvent } from "../../core/event.ts";
-import type { ModelApi } from "../../core/intent.ts";
+import type { DecodedApi } from "../../core/intent.ts";
 import { type Attributes, clip, type Description, type Value } from "./span.ts";
 
-const PROVIDERS: Record<ModelApi, string> = {
+const PROVIDERS: Record<DecodedApi, string> = {
   anthropic: "anthropic",
   "openai-chat": "openai",
   "openai-responses": "openai",

@@ -1,4 +1,5 @@
-import { isStdio, type McpServer, toolMatches } from "../../core/mcp.ts";
+import { wildcardMatches } from "../../core/glob.ts";
+import { isStdio, type McpServer } from "../../core/mcp.ts";
 import type { Policy } from "../../core/policy.ts";
 import { refuseIfDenied, refuseIfOutside } from "../coverage.ts";
 import { placeOf } from "../document.ts";
@@ -50,7 +51,7 @@ function checkReach(bounds: Bounds, server: McpServer): void {
 
 function widerGrant(asked: McpServer, most: McpServer): string | undefined {
   // As text, a pattern falls under another only when all of its names do.
-  if (!asked.tools.every((pattern) => most.tools.some((bound) => toolMatches(bound, pattern)))) return "tools";
+  if (!asked.tools.every((pattern) => most.tools.some((bound) => wildcardMatches(bound, pattern)))) return "tools";
   return (["resources", "prompts", "sampling"] as const).find((key) => asked[key] && !most[key]);
 }
 

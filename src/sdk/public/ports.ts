@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { invalid } from "../errors.ts";
-import { join } from "../join.ts";
+import { joinStreams } from "../join-streams.ts";
 
 export function checkPorts(ports: unknown): void {
   if (!Array.isArray(ports)) throw invalid("ports", "Expected a list.");
@@ -56,7 +56,7 @@ export class Ports {
       (inside) => {
         (inside as Partial<Socket>).unref?.();
         if (socket.destroyed) inside.destroy();
-        else join(socket, inside);
+        else joinStreams(socket, inside);
       },
       () => socket.resetAndDestroy(),
     );

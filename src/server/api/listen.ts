@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import { TLSSocket } from "node:tls";
 import { getRequestListener } from "@hono/node-server";
 import { invalid } from "../../sdk/errors.ts";
-import { join } from "../../sdk/join.ts";
+import { joinStreams } from "../../sdk/join-streams.ts";
 import { TUNNEL_PROTOCOL } from "../../sdk/remote/wire.ts";
 import { errorResponse } from "./errors.ts";
 
@@ -60,7 +60,7 @@ async function tunnel(handler: Handler, incoming: IncomingMessage, socket: Duple
   if (inside && response.ok && !socket.destroyed) {
     const headers = Object.entries({ connection: "Upgrade", upgrade: TUNNEL_PROTOCOL });
     socket.write(headOf("HTTP/1.1 101 Switching Protocols", headers));
-    return join(socket, inside);
+    return joinStreams(socket, inside);
   }
   inside?.destroy();
   if (response.ok) await response.body?.cancel();

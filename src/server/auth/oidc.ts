@@ -1,8 +1,8 @@
 import { createRemoteJWKSet, decodeJwt, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { isProtectedUrl } from "../../core/address.ts";
 import { errorMessage } from "../../core/errors.ts";
+import { wildcardMatches } from "../../core/glob.ts";
 import type { Log } from "../../core/log.ts";
-import { toolMatches } from "../../core/mcp.ts";
 import { SandboxError } from "../../sdk/errors.ts";
 import type { ClaimMapping, IssuerSettings } from "../config/settings.ts";
 import { type Principal, USER_NAME } from "./roles.ts";
@@ -66,7 +66,7 @@ export function matchesClaims(wanted: ClaimMapping["claims"], payload: JWTPayloa
   return Object.entries(wanted).every(([claim, patterns]) =>
     (Object.hasOwn(payload, claim) ? [payload[claim]].flat() : [])
       .filter((value) => ["string", "number", "boolean"].includes(typeof value))
-      .some((value) => patterns.some((pattern) => toolMatches(pattern, String(value)))),
+      .some((value) => patterns.some((pattern) => wildcardMatches(pattern, String(value)))),
   );
 }
 

@@ -1,9 +1,10 @@
 import type { ModelSpec } from "../../../core/capabilities/model.ts";
+import { wildcardMatches } from "../../../core/glob.ts";
 import { endpointOf } from "../../endpoint.ts";
 import { type HttpRequest, type HttpResponse, pickHeaders } from "../../http/message.ts";
 import { arePatternsWithin, isAtMost, isSubset } from "../../narrowing.ts";
 import type { Holding, HttpUse, Provider, ProviderContext, Service } from "../../provider.ts";
-import { checkDemands, modelMatches } from "./bounds.ts";
+import { checkDemands } from "./bounds.ts";
 import { Budgets } from "./budget.ts";
 import { type ModelCall, readCall } from "./call.ts";
 import { relay } from "./relay.ts";
@@ -11,7 +12,7 @@ import { authHeader, baseUrl, refusalResponse, VENDORS } from "./vendors.ts";
 
 export const provider: Provider<ModelSpec> = {
   narrowing: {
-    models: (models, parent) => arePatternsWithin(models, parent.models, modelMatches),
+    models: (models, parent) => arePatternsWithin(models, parent.models, wildcardMatches),
     max_tokens: (tokens, parent) => isAtMost(tokens, parent.max_tokens),
     server_tools: (tools, parent) => isSubset(tools, parent.server_tools ?? []),
     extra_fields: (fields, parent) => isSubset(fields, parent.extra_fields ?? []),

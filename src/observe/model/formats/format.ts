@@ -1,4 +1,4 @@
-import type { ModelApi } from "../../../core/intent.ts";
+import type { DecodedApi } from "../../../core/intent.ts";
 import type { JsonObject } from "../../../core/json.ts";
 import { Undecodable } from "../limits.ts";
 import { parseBounded } from "../values.ts";
@@ -9,7 +9,7 @@ const MOST_TRIES = 8;
 
 /** One API's way to spell a conversation. */
 export interface Format {
-  api: ModelApi;
+  api: DecodedApi;
   readRequest(body: JsonObject): Asked;
   /** Takes a message of a stream, or a whole answer. Returns false if it is not of this API. */
   readMessage(message: JsonObject, answer: Answer): boolean;
