@@ -6,6 +6,7 @@ import type { HostContext } from "../core/host-context.ts";
 import type { VmPolicy } from "../core/policy.ts";
 import type { Progress } from "../core/progress.ts";
 import { counted } from "../core/text.ts";
+import { type Undo, undoAll } from "../core/undo.ts";
 import { noTools } from "../policy/tools.ts";
 import { BUILT_GUEST, GET_A_COMPILER } from "../sandbox/container/compile.ts";
 import { PIPES } from "../sandbox/sandbox.ts";
@@ -103,7 +104,7 @@ async function tryVm(
 ): Promise<string> {
   const id = `doctor-vm-${process.pid}`;
   const layout = { host, project, stages: [], mounts: [], tools: noTools() };
-  const undo: (() => unknown)[] = [() => rmSync(store.folderOf(id), { recursive: true, force: true })];
+  const undo: Undo = [() => rmSync(store.folderOf(id), { recursive: true, force: true })];
   mkdirSync(store.folderOf(id), { recursive: true });
   try {
     const { sandbox } = await startVm({ store, id, layout, vm: USUAL, limits: {}, progress }, undo);
@@ -114,6 +115,6 @@ async function tryVm(
     await uname.started;
     return (await text(uname.stdout)).trim();
   } finally {
-    for (const step of undo.reverse()) await step();
+    await undoAll(undo);
   }
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { HostContext } from "../core/host-context.ts";
 import { withLock } from "../core/lock.ts";
+import { type Undo, undoAll } from "../core/undo.ts";
 import { noTools } from "../policy/tools.ts";
 import { startContainerSandbox } from "../sandbox/container/index.ts";
 import { startLauncher } from "../sandbox/container/launcher.ts";
@@ -37,7 +38,7 @@ async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Pro
   const image = imageOfRun(host, folder);
   const project = run.own ? emptyFolder(host.stateDir) : run.project;
   const layout = { host, project, stages, mounts, image, tools: noTools() };
-  const undo: (() => unknown)[] = [];
+  const undo: Undo = [];
   try {
     // Only a guest ever reads a guest's disk.
     const sandbox = await (existsSync(vmFileOf(folder)) ? reopenVm : reopenContainer)(store, run.id, layout, undo);
@@ -46,16 +47,11 @@ async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Pro
     retireScratch(folder);
     await sandbox.discardFiles();
   } finally {
-    for (const step of undo.reverse()) await step();
+    await undoAll(undo);
   }
 }
 
-async function reopenContainer(
-  store: RunStore,
-  id: string,
-  layout: LayoutOptions,
-  undo: (() => unknown)[],
-): Promise<Sandbox> {
+async function reopenContainer(store: RunStore, id: string, layout: LayoutOptions, undo: Undo): Promise<Sandbox> {
   const limits = new KernelLimits(`cordon-${id}`, {});
   const launcher = await startLauncher(layout.host);
   undo.push(() => releaseResources(store, id, limits.folders), launcher.stop);
@@ -63,7 +59,7 @@ async function reopenContainer(
   return startContainerSandbox(launcher, { ...layout, scratch: scratchOf(store.folderOf(id)), limits });
 }
 
-async function reopenVm(store: RunStore, id: string, layout: LayoutOptions, undo: (() => unknown)[]): Promise<Sandbox> {
+async function reopenVm(store: RunStore, id: string, layout: LayoutOptions, undo: Undo): Promise<Sandbox> {
   const { savedVmSettings, startVm } = await import("./vm.ts");
   return (await startVm({ store, id, layout, ...savedVmSettings(store.folderOf(id)) }, undo)).sandbox;
 }

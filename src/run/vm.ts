@@ -6,6 +6,7 @@ import type { HostContext } from "../core/host-context.ts";
 import type { Limits } from "../core/limits.ts";
 import type { Policy, VmPolicy } from "../core/policy.ts";
 import type { Progress } from "../core/progress.ts";
+import type { Undo } from "../core/undo.ts";
 import type { LayoutOptions } from "../sandbox/container/layout.ts";
 import { planVm, savedGuest, startVmSandbox } from "../sandbox/vm/index.ts";
 import { claimResources, releaseResources } from "./leftovers.ts";
@@ -41,7 +42,7 @@ export async function prepareVm(host: HostContext, policy: Policy, progress?: Pr
 /** Starts a run's VM. What it takes is also added to `undo`. */
 export async function startVm(
   { store, id, layout, vm, limits, progress }: VmRequest,
-  undo: (() => unknown)[],
+  undo: Undo,
 ): Promise<Pick<RunParts, "sandbox" | "release">> {
   const folder = store.folderOf(id);
   const plan = await planVm(layout.host, `cordon-${id}`, vm, limits);

@@ -4,6 +4,7 @@ import { CordonError, errorMessage } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { tryLock, unlock } from "../core/lock.ts";
 import type { Log } from "../core/log.ts";
+import { type Undo, undoAll } from "../core/undo.ts";
 import { pause, pollFor } from "../core/wait.ts";
 import { hostSigner } from "../record/keys.ts";
 import { RunStore } from "../run/store.ts";
@@ -34,10 +35,8 @@ export interface RunningServer {
 export async function startServer(host: HostContext, settings: Settings, log: Log): Promise<RunningServer> {
   const tls = readTls(settings);
   const lock = lockFolder(host, settings);
-  const undo: (() => unknown)[] = [() => unlock(lock)];
-  const release = async (): Promise<void> => {
-    for (const step of undo.splice(0).reverse()) await step();
-  };
+  const undo: Undo = [() => unlock(lock)];
+  const release = (): Promise<void> => undoAll(undo);
   try {
     hostSigner(host);
     const store = await openStore(settings, log);

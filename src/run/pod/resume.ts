@@ -1,6 +1,7 @@
 import { CordonError, EXIT_CORDON_FAILED } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { ownIdentity } from "../../core/process-identity.ts";
+import { type Undo, undoAll } from "../../core/undo.ts";
 import { continueRecord, type RecordWriter, type SinkFor } from "../../record/writer.ts";
 import type { Worker } from "../../sandbox/pod/worker.ts";
 import { readStart, writeStart } from "../../workspace/begin.ts";
@@ -29,7 +30,7 @@ export async function resumeRun(
   worker: Worker,
   { pods, brokers }: { pods: PodOptions } & Pick<RunRequest, "brokers">,
 ): Promise<Run> {
-  const undo: (() => unknown)[] = [() => worker.link.drop()];
+  const undo: Undo = [() => worker.link.drop()];
   try {
     const store = new RunStore(host.stateDir);
     store.prepare();
@@ -52,10 +53,7 @@ export async function resumeRun(
     if (isStale) run.fail(new CordonError(STALE_POLICY, { remedy: "Fork it to go on from its files." }));
     return run;
   } catch (error) {
-    for (const step of undo.reverse())
-      await Promise.resolve()
-        .then(step)
-        .catch(() => {});
+    await undoAll(undo).catch(() => {});
     throw error;
   }
 }

@@ -4,6 +4,7 @@ import { CordonError } from "../../core/errors.ts";
 import type { EventBody } from "../../core/event.ts";
 import { writeWhole } from "../../core/files.ts";
 import { printable } from "../../core/text.ts";
+import type { Undo } from "../../core/undo.ts";
 import type { RecordSink, RecordWriter } from "../../record/writer.ts";
 import type { LayoutOptions } from "../../sandbox/container/layout.ts";
 import { startPodSandbox } from "../../sandbox/pod/index.ts";
@@ -43,8 +44,6 @@ export interface Resumed {
   /** The record has a change to the policy that the saved plan lacks. */
   isStale: boolean;
 }
-
-type Undo = (() => unknown)[];
 
 /** A run's side of its worker. */
 export class RunPod {

@@ -10,6 +10,7 @@ import { hostInUrl } from "../../core/address.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { type Log, withCauses } from "../../core/log.ts";
+import { type Undo, undoAll } from "../../core/undo.ts";
 import { hostSigner } from "../../record/keys.ts";
 import type { Driver } from "../../sdk/driver.ts";
 import type { ClusterSettings } from "../config/cluster.ts";
@@ -50,7 +51,7 @@ export class Replica {
   private readonly tenants = new Map<string, HeldRuns>();
   /** The tokens of holds that this replica has let go of, as far as the database may not know. */
   private readonly unreleased = new Set<string>();
-  private readonly undo: (() => unknown)[] = [];
+  private readonly undo: Undo = [];
   private listeners: { peers: Listener; workers: WorkerListener } | undefined;
   private reaping: Promise<void> | undefined;
 
@@ -182,7 +183,7 @@ export class Replica {
 
   async close(): Promise<void> {
     this.isLeaving = true;
-    for (const step of this.undo.splice(0).reverse()) await step();
+    await undoAll(this.undo);
   }
 
   private async returned(worker: Worker, serves: Served): Promise<void> {
