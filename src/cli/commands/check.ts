@@ -1,9 +1,8 @@
 import type { Command } from "commander";
 import type { Register } from "../command.ts";
+import { collect, RUN_OR_LATEST } from "../command.ts";
 import type { CheckOptions } from "./check-action.ts";
 import type { ReplayOptions } from "./replay.ts";
-
-const RUN = "a name, an id or an id's prefix (default: this project's latest run)";
 
 /** The commands that try a policy without running anything. */
 export const registerCheckCommands: Register = (program, host) => {
@@ -24,7 +23,7 @@ export const registerCheckCommands: Register = (program, host) => {
   program
     .command("learn")
     .description("print the narrowest policy that covers a run")
-    .argument("[run]", RUN)
+    .argument("[run]", RUN_OR_LATEST)
     .option("--json", "print JSON")
     .action(async (run: string | undefined, options: { json?: boolean }): Promise<void> => {
       await (await import("./learn.ts")).learn(host, run, options);
@@ -32,7 +31,7 @@ export const registerCheckCommands: Register = (program, host) => {
 
   withPolicyFlags(program.command("replay"))
     .description("list the past decisions that another policy would change")
-    .argument("[runs...]", `each is ${RUN}`)
+    .argument("[runs...]", `each is ${RUN_OR_LATEST}`)
     .requiredOption("--policy <file>", "the policy to try")
     .action(async (runs: string[], options: ReplayOptions): Promise<void> => {
       await (await import("./replay.ts")).replay(host, runs, options);
@@ -40,7 +39,6 @@ export const registerCheckCommands: Register = (program, host) => {
 };
 
 function withPolicyFlags(command: Command): Command {
-  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   return command
     .option("--profile <name>", "coding, text or production")
     .option("--allow <host[:port]|preset>", "allow a destination (repeatable)", collect)

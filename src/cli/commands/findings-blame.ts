@@ -5,8 +5,8 @@ import type { HostContext } from "../../core/host-context.ts";
 import { counted, printable } from "../../core/text.ts";
 import { chainOf } from "../../run/report.ts";
 import { selectRun } from "../../run/select.ts";
+import { Listing } from "../listing.ts";
 import { safeJson, say } from "../output.ts";
-import { Listing } from "./record-output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export async function blame(

@@ -7,8 +7,8 @@ import type { HostContext } from "../../core/host-context.ts";
 import { printable } from "../../core/text.ts";
 import { reportChain } from "../../run/report.ts";
 import { selectRun } from "../../run/select.ts";
+import { Listing } from "../listing.ts";
 import { safeJson } from "../output.ts";
-import { Listing } from "./record-output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export interface ReportOptions {

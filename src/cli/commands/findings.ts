@@ -1,15 +1,14 @@
 import { Option } from "commander";
 import { SEVERITIES } from "../../core/finding.ts";
 import type { Register } from "../command.ts";
+import { RUN_OR_LATEST, RUN_REFERENCE } from "../command.ts";
 import type { ReportOptions } from "./findings-report.ts";
-
-const RUN = "a name, an id or an id's prefix";
 
 export const registerFindingCommands: Register = (program, host) => {
   program
     .command("report")
     .description("show what a run did, and where its words and deeds part")
-    .argument("[run]", `${RUN} (default: this project's latest run)`)
+    .argument("[run]", RUN_OR_LATEST)
     .addOption(new Option("--format <format>", "how to print it").choices(["text", "markdown", "sarif", "json"]))
     .addOption(new Option("--json", "print JSON").conflicts("format"))
     .addOption(new Option("--fail-on <severity>", "exit 1 if a finding is this grave or graver").choices(SEVERITIES))
@@ -21,7 +20,7 @@ export const registerFindingCommands: Register = (program, host) => {
   program
     .command("blame")
     .description("show which process, under which tool call, wrote a file")
-    .argument("<run>", RUN)
+    .argument("<run>", RUN_REFERENCE)
     .argument("<path>", "a file or a folder")
     .option("--json", "print JSON")
     .action(async (run: string, path: string, options: { json?: boolean }) => {

@@ -5,8 +5,8 @@ import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { resolveAllowEntry } from "../../policy/allow.ts";
 import { selectRun } from "../../run/select.ts";
+import { Listing } from "../listing.ts";
 import { safeJson } from "../output.ts";
-import { Listing } from "./record-output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export async function learn(

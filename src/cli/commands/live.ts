@@ -1,4 +1,5 @@
 import type { Register } from "../command.ts";
+import { collect } from "../command.ts";
 
 export const registerLiveCommands: Register = (program, host) => {
   const actions = (): Promise<typeof import("./live-actions.ts")> => import("./live-actions.ts");
@@ -7,11 +8,7 @@ export const registerLiveCommands: Register = (program, host) => {
     .description("run another command in a live run, or a shell if none is given")
     .argument("<run>")
     .argument("[command...]")
-    .option(
-      "--grant <id>",
-      "run it in a container of its own that holds only this grant (repeatable)",
-      (id: string, earlier: string[] = []) => [...earlier, id],
-    )
+    .option("--grant <id>", "run it in a container of its own that holds only this grant (repeatable)", collect)
     .passThroughOptions()
     .action(async (run: string, command: string[], flags: { grant?: string[] }) => {
       process.exitCode = await (await actions()).execCommand(

@@ -2,6 +2,7 @@ import type { HostContext } from "../../core/host-context.ts";
 import type { PolicyRequest } from "../../policy/request.ts";
 import type { TrustedPolicy } from "../../policy/trust.ts";
 import type { Register } from "../command.ts";
+import { collect } from "../command.ts";
 import { print, printJson, say } from "../output.ts";
 
 interface ShowOptions extends Omit<PolicyRequest, "file"> {
@@ -90,8 +91,4 @@ function printTrusted(verb: string, { path, openings }: TrustedPolicy): void {
 async function projectRoot(host: HostContext): Promise<string> {
   const { findProject } = await import("../../workspace/project.ts");
   return findProject(host).root;
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }

@@ -7,8 +7,8 @@ import { readingsOfExec } from "../../policy/rules/exec.ts";
 import type { StoredEvent } from "../../record/line.ts";
 import { readEvents, stateOf } from "../../run/events.ts";
 import { type SelectedRun, selectRun } from "../../run/select.ts";
+import { Listing } from "../listing.ts";
 import { safeJson, say } from "../output.ts";
-import { Listing } from "./record-output.ts";
 
 export interface LogOptions {
   type?: string;

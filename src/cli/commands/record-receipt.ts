@@ -3,8 +3,8 @@ import { counted, listed, printable, shellWord } from "../../core/text.ts";
 import { checkReceipt, type ReceiptExpectations, type ReceiptVerdict } from "../../record/receipt/check.ts";
 import type { Predicate, RunAccount } from "../../record/receipt/statement.ts";
 import { selectRun } from "../../run/select.ts";
+import { Listing } from "../listing.ts";
 import { safeJson, say } from "../output.ts";
-import { Listing } from "./record-output.ts";
 
 export async function printReceipt(host: HostContext, reference: string | undefined): Promise<void> {
   // Issuing can start a sandbox, and checking a receipt should load none of that.

@@ -11,8 +11,8 @@ import { type Verdict, type VerifyOptions, verifyRecord } from "../../record/ver
 import { knownOfRun } from "../../run/record-facts.ts";
 import { type SelectedRun, selectRun } from "../../run/select.ts";
 import { RunStore, runState } from "../../run/store.ts";
+import { Listing } from "../listing.ts";
 import { safeJson } from "../output.ts";
-import { Listing } from "./record-output.ts";
 
 export interface VerifyCommandOptions {
   key?: string;

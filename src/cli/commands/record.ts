@@ -1,16 +1,15 @@
 import { Option } from "commander";
 import type { Register } from "../command.ts";
+import { RUN_OR_LATEST } from "../command.ts";
 import type { ExportFlags } from "./record-export.ts";
 import type { LogOptions } from "./record-read.ts";
 import type { VerifyCommandOptions } from "./record-verify.ts";
-
-const RUN = "a name, an id or an id's prefix (default: this project's latest run)";
 
 export const registerRecordCommands: Register = (program, host) => {
   program
     .command("log")
     .description("list a run's events")
-    .argument("[run]", RUN)
+    .argument("[run]", RUN_OR_LATEST)
     .option("--type <type>", "only events of this type, or of this family, such as net")
     .option("-f, --follow", "keep listing until the run ends")
     .option("--json", "print one JSON event a line")
@@ -21,7 +20,7 @@ export const registerRecordCommands: Register = (program, host) => {
   program
     .command("why")
     .description("explain what a run was denied or not shown, and how to allow it")
-    .argument("[run]", RUN)
+    .argument("[run]", RUN_OR_LATEST)
     .option("--json", "print JSON")
     .action(async (run: string | undefined, options: { json?: boolean }) => {
       await (await import("./record-read.ts")).why(host, run, options);
@@ -30,7 +29,7 @@ export const registerRecordCommands: Register = (program, host) => {
   program
     .command("verify")
     .description("check that a record or a receipt is whole, unchanged and signed")
-    .argument("[run|file]", `a receipt, a copy of a record, or ${RUN}`)
+    .argument("[run|file]", `a receipt, a copy of a record, or ${RUN_OR_LATEST}`)
     .option("--key <file>", "the public key that must have signed it")
     .option("--head <hash>", "a head that the record must contain, as a run's summary prints it")
     .option("--patch <file>", "with a receipt: the patch that it must name")
@@ -43,7 +42,7 @@ export const registerRecordCommands: Register = (program, host) => {
   program
     .command("receipt")
     .description("print a signed statement of a run's patch, policy, isolation and record")
-    .argument("[run]", RUN)
+    .argument("[run]", RUN_OR_LATEST)
     .option("--json", "changes nothing: a receipt is JSON")
     .action(async (run: string | undefined) => {
       await (await import("./record-receipt.ts")).printReceipt(host, run);
@@ -52,7 +51,7 @@ export const registerRecordCommands: Register = (program, host) => {
   program
     .command("export")
     .description("send a run to an OpenTelemetry receiver, or to a file, as a trace")
-    .argument("[run]", RUN)
+    .argument("[run]", RUN_OR_LATEST)
     .option("--otlp <url>", "the receiver's OTLP/HTTP address (default: $OTEL_EXPORTER_OTLP_ENDPOINT)")
     .addOption(new Option("-o, --output <file>", "write OTLP JSON lines to this file instead").conflicts("otlp"))
     .option("-f, --follow", "keep exporting until the run ends")

@@ -7,9 +7,9 @@ import { loadPolicy } from "../../policy/load.ts";
 import { Checker } from "../../run/check.ts";
 import { stateOf } from "../../run/events.ts";
 import { selectRun } from "../../run/select.ts";
+import { Listing } from "../listing.ts";
 import { safeJson } from "../output.ts";
 import type { CheckOptions } from "./check-action.ts";
-import { Listing } from "./record-output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export interface ReplayOptions extends CheckOptions {

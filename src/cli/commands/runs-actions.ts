@@ -20,7 +20,7 @@ export interface PruneFlags {
   images?: boolean;
 }
 
-interface Listing extends Pick<RunInfo, "id" | "name" | "project" | "argv" | "startedAt" | "from"> {
+interface ListedRun extends Pick<RunInfo, "id" | "name" | "project" | "argv" | "startedAt" | "from"> {
   state: RunState;
   endedAt?: string;
   exitCode?: number;
@@ -48,14 +48,14 @@ export function listCommand(host: HostContext, flags: ListFlags): void {
     );
 }
 
-function listingOf(run: RunInfo, folder: string): Listing {
+function listingOf(run: RunInfo, folder: string): ListedRun {
   const { id, name, project, argv, startedAt, from, end } = run;
   const changes = changesOf(folder);
   const ending = { endedAt: end?.at, exitCode: end?.exitCode, reason: end?.reason };
   return { id, name, state: runState(run), changes, project, argv, from, startedAt, ...ending };
 }
 
-function printTable(listings: Listing[], showsProject: boolean): void {
+function printTable(listings: ListedRun[], showsProject: boolean): void {
   const rows = [
     ["ID", "NAME", "STARTED", "STATE", "CHANGES", ...(showsProject ? ["PROJECT"] : []), "COMMAND"],
     ...listings.map((run) => [

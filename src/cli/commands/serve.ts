@@ -23,7 +23,7 @@ export const registerServeCommands: Register = (program, host) => {
     .description("print a new token, once")
     .argument("<user>", "whom it stands for, as records name them")
     .option("--tenant <name>", "needed where there are several")
-    .option("--role <role>", "run (default), approve, audit or metrics; repeat it for more", collect)
+    .option("--role <role>", "run (default), approve, audit or metrics; repeat it for more", collectRoles)
     .option("--expires <time>", "such as 12h, or never (default: 90d)")
     .option(...CONFIG)
     .option("--json", "print JSON")
@@ -43,6 +43,6 @@ export const registerServeCommands: Register = (program, host) => {
     .action(async (id: string, flags: TokenFlags) => (await actions()).revokeToken(host, id, flags));
 };
 
-function collect(value: string, earlier: string[] = []): string[] {
+function collectRoles(value: string, earlier: string[] = []): string[] {
   return [...earlier, ...value.split(",")];
 }

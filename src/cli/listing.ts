@@ -1,5 +1,5 @@
-import { EXIT_CORDON_FAILED, errorCode, errorMessage } from "../../core/errors.ts";
-import { say } from "../output.ts";
+import { EXIT_CORDON_FAILED, errorCode, errorMessage } from "../core/errors.ts";
+import { say } from "./output.ts";
 
 /** Standard output for a reader that can be slow, or leave early as `head` does. */
 export class Listing {
