@@ -18,13 +18,7 @@ export type { Guarded, Tool } from "./public/guard.ts";
 export type { LogLine } from "./public/output.ts";
 export type { Paginator } from "./public/page.ts";
 export type { RunCommandParams } from "./public/run-command.ts";
-export {
-  type CreateOptions,
-  type ForkOptions,
-  type GetOptions,
-  type ListOptions,
-  Sandbox,
-  type UpdateOptions,
-} from "./public/sandbox.ts";
+export { Sandbox } from "./public/sandbox.ts";
+export type { CreateOptions, ForkOptions, GetOptions, ListOptions, UpdateOptions } from "./public/sandbox-options.ts";
 export { Snapshot } from "./public/snapshot.ts";
 export type { NetworkPolicy } from "./public/spec.ts";

@@ -8,7 +8,6 @@ import type { HostContext } from "../../core/host-context.ts";
 import type { Answer } from "../../policy/approvals/desk.ts";
 import { inlineSource } from "../../policy/inline.ts";
 import type { Envelope } from "../../record/receipt/envelope.ts";
-import { waitingAsks } from "../../run/asks.ts";
 import { effectRecorder } from "../../run/effect-recorder.ts";
 import { readEvents } from "../../run/events.ts";
 import { discardIfEphemeral, removeRun, stopRun } from "../../run/housekeeping.ts";
@@ -36,9 +35,10 @@ import type {
   ToolOutcome,
   ToolRequest,
 } from "../driver.ts";
-import { type ErrorCode, noSuchAsk, SandboxError } from "../errors.ts";
+import { SandboxError } from "../errors.ts";
+import { allApprovals, answerApproval, approvalsOf } from "./approvals.ts";
 import { check, checkCommandSize, toolArguments } from "./checks.ts";
-import { typed, typedForFile, typedStream } from "./failures.ts";
+import { attempt, typed, typedForFile, typedStream } from "./failures.ts";
 import type { LiveSandbox } from "./live-sandbox.ts";
 import type { LocalDriverOptions } from "./options.ts";
 import { Runs } from "./runs.ts";
@@ -46,8 +46,6 @@ import { type ClaimSpec, Starter, type WarmSpec } from "./starter.ts";
 import * as streams from "./streams.ts";
 
 export type { ClaimSpec, LocalDriverOptions, WarmSpec };
-
-const INPUT_AT_A_TIME = 1024 * 1024;
 
 /** A sandbox that is built but nobody's: it is not listed, and its record, grants and clock start at the claim. */
 export interface WarmSandbox {
@@ -198,14 +196,7 @@ export class LocalDriver implements Driver {
   }
 
   writeStdin(id: string, command: string, data: Uint8Array, options: Acting & { end?: boolean } = {}): Promise<void> {
-    return attempt(options, "failed", async () => {
-      const [selected, bytes] = [this.runs.find(id), Buffer.from(data.buffer, data.byteOffset, data.length)];
-      for (let start = 0; start === 0 || start < bytes.length; start += INPUT_AT_A_TIME) {
-        const base64 = bytes.toString("base64", start, start + INPUT_AT_A_TIME);
-        const end = options.end && start + INPUT_AT_A_TIME >= bytes.length;
-        await this.runs.askCommand(selected, { ask: "stdin", command, base64, end }, options.signal);
-      }
-    });
+    return attempt(options, "failed", () => streams.writeStdin(this.runs, id, command, data, options));
   }
 
   kill(id: string, command: string, signal: NodeJS.Signals, acting: Acting = {}): Promise<void> {
@@ -268,28 +259,16 @@ export class LocalDriver implements Driver {
   }
 
   approvals(id?: string, acting: Acting = {}): Promise<PendingApproval[]> {
-    const { runs } = this;
-    return attempt(acting, "failed", async () => {
-      if (id === undefined) {
-        const all = await waitingAsks(this.host, (selected, deadline) =>
-          runs.askIfRunning(selected, { ask: "approvals" }, deadline).catch(() => undefined),
-        );
-        return all.map(({ selected, ask }) => ({ ...structuredClone(ask), sandboxId: selected.run.id }));
-      }
-      const selected = runs.find(id);
-      const asks = await runs.askIfRunning(selected, { ask: "approvals" }, acting.signal);
-      return (asks ?? []).map((ask) => ({ ...structuredClone(ask), sandboxId: selected.run.id }));
-    });
+    return attempt(acting, "failed", () =>
+      id === undefined ? allApprovals(this.runs) : approvalsOf(this.runs, id, acting.signal),
+    );
   }
 
   answer(approval: string, given: Omit<Answer, "by">, acting: Acting = {}): Promise<void> {
     return attempt(acting, "failed", async () => {
       check("answer", given);
       const answer = { answer: given.answer, scope: given.scope, by: this.userOf(acting) };
-      const ask = (await this.approvals(undefined, acting)).find(({ id }) => id === approval);
-      if (ask && (await this.runs.askIfRunning(this.runs.find(ask.sandboxId), { ask: "answer", id: approval, answer })))
-        return;
-      throw noSuchAsk(approval);
+      await answerApproval(this.runs, approval, answer);
     });
   }
 
@@ -410,15 +389,5 @@ export class LocalDriver implements Driver {
     } catch (error) {
       throw typedForFile(error, signal);
     }
-  }
-}
-
-/** `refusal` is the code for what Cordon refuses without saying more. */
-async function attempt<T>({ signal }: Acting, refusal: ErrorCode, work: () => T | Promise<T>): Promise<T> {
-  try {
-    signal?.throwIfAborted();
-    return await work();
-  } catch (error) {
-    throw typed(error, refusal, signal);
   }
 }

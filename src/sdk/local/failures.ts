@@ -1,4 +1,5 @@
 import { CordonError, errorCode, errorMessage } from "../../core/errors.ts";
+import type { Acting } from "../driver.ts";
 import { DeniedError, ERROR_STATUS, type ErrorCode, SandboxError } from "../errors.ts";
 
 /** A request's fields reach the policy as the command's flags do. */
@@ -53,5 +54,15 @@ export async function* typedStream<T>(items: AsyncIterable<T>, type: (error: unk
     yield* items;
   } catch (error) {
     throw type(error);
+  }
+}
+
+/** `refusal` is the code for what Cordon refuses without saying more. */
+export async function attempt<T>({ signal }: Acting, refusal: ErrorCode, work: () => T | Promise<T>): Promise<T> {
+  try {
+    signal?.throwIfAborted();
+    return await work();
+  } catch (error) {
+    throw typed(error, refusal, signal);
   }
 }

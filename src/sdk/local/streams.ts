@@ -16,6 +16,7 @@ import type { Runs } from "./runs.ts";
 
 /** A supervisor that is killed changes no file. */
 const LONGEST_WAIT_MS = 250;
+const INPUT_AT_A_TIME = 1024 * 1024;
 
 export async function* commandOutput(
   runs: Runs,
@@ -34,6 +35,21 @@ export async function* commandOutput(
     if (!isCut) return;
     const remedy = "Have the command write to a file, and read that.";
     throw new SandboxError("too_large", "The rest of the output was not kept: a command may have 64 MiB.", { remedy });
+  }
+}
+
+export async function writeStdin(
+  runs: Runs,
+  id: string,
+  command: string,
+  data: Uint8Array,
+  options: { end?: boolean; signal?: AbortSignal },
+): Promise<void> {
+  const [selected, bytes] = [runs.find(id), Buffer.from(data.buffer, data.byteOffset, data.length)];
+  for (let start = 0; start === 0 || start < bytes.length; start += INPUT_AT_A_TIME) {
+    const base64 = bytes.toString("base64", start, start + INPUT_AT_A_TIME);
+    const end = options.end && start + INPUT_AT_A_TIME >= bytes.length;
+    await runs.askCommand(selected, { ask: "stdin", command, base64, end }, options.signal);
   }
 }
 

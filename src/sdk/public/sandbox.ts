@@ -18,40 +18,19 @@ import { type Abortable, checkKeys } from "./options.ts";
 import { type PageOptions, type Paginator, paginate } from "./page.ts";
 import { checkPorts, Ports } from "./ports.ts";
 import { type RunCommandParams, runCommand } from "./run-command.ts";
+import {
+  type CreateOptions,
+  checkHandleOptions,
+  DIFF_KEYS,
+  type ForkOptions,
+  type GetOptions,
+  HANDLE_KEYS,
+  type HandleOptions,
+  type ListOptions,
+  type UpdateOptions,
+} from "./sandbox-options.ts";
 import { Snapshot } from "./snapshot.ts";
 import { type NetworkPolicy, SPEC_KEYS, type SpecOptions, specOf, withNetwork } from "./spec.ts";
-
-/** What belongs to this process's handle on a sandbox, and not to the sandbox. */
-interface HandleOptions extends Abortable {
-  /** Ports inside, for `domain`. */
-  ports?: number[];
-  onApproval?: ApprovalHandler;
-}
-
-export type CreateOptions = SpecOptions & HandleOptions & ConnectionOptions;
-export type ForkOptions = Omit<SpecOptions, "project" | "source" | "from"> & HandleOptions;
-export type GetOptions = ({ name: string } | { sandboxId: string }) & HandleOptions & ConnectionOptions;
-
-export interface ListOptions extends PageOptions, Abortable, ConnectionOptions {
-  /** Only those with all of these. */
-  tags?: Record<string, string>;
-  namePrefix?: string;
-  status?: SandboxInfo["status"];
-  /** Also those of which only the record is left: deleted ones, and those that fetched a source. */
-  removed?: boolean;
-}
-
-export interface UpdateOptions extends Omit<SandboxUpdate, "policy" | "grant"> {
-  /** Each of `network`, `rules` and `approvals` that is given replaces the sandbox's. No other key can change. */
-  policy?: Policy;
-  grant?: Capabilities;
-  networkPolicy?: NetworkPolicy;
-  /** Replaces those that `domain` knows. */
-  ports?: number[];
-}
-
-const HANDLE_KEYS = ["ports", "onApproval", "signal"];
-const DIFF_KEYS = ["paths", "ignored", "all", "signal"];
 
 /** A sandbox on this machine or on a server. Every call behaves the same in both places. */
 export class Sandbox {
@@ -436,9 +415,4 @@ export class Sandbox {
     for (const approver of this.#approvers) approver.close();
     this.#approvers.clear();
   }
-}
-
-function checkHandleOptions({ ports = [], onApproval = () => {} }: HandleOptions): void {
-  checkPorts(ports);
-  if (typeof onApproval !== "function") throw invalid("onApproval", "Expected a function.");
 }
