@@ -168,6 +168,10 @@ export interface Policy {
   agent?: AgentPolicy;
 }
 
+export function judgesPrograms({ rules }: Pick<Policy, "rules">): boolean {
+  return rules.some(({ on }) => on === "exec");
+}
+
 /** What a tool needs inside to work as it does outside. It never holds a credential. */
 export interface ToolSettings {
   env: Record<string, string>;

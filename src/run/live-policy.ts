@@ -2,6 +2,7 @@ import { type Capability, presetOf } from "../core/capability.ts";
 import { errorMessage } from "../core/errors.ts";
 import { hasHook } from "../core/hook.ts";
 import type { Policy, ToolSettings } from "../core/policy.ts";
+import { judgesPrograms } from "../core/policy.ts";
 import { expiringPresets } from "../core/production.ts";
 import { Turns } from "../core/turns.ts";
 import { checkAllowedLive, resolveAllowEntry } from "../policy/allow.ts";
@@ -29,7 +30,6 @@ interface Widened {
 const UNHOOKED = "tool rules on an agent's built-in tools, since the run began with no hook";
 
 const isOfPreset = ({ spec, isReserved }: Capability): boolean => presetOf(spec) !== undefined && !isReserved;
-const judgesPrograms = (policy: Policy): boolean => policy.rules.some((rule) => rule.on === "exec");
 
 /** Changes to a live run's policy, one at a time. Each is recorded before it takes effect. */
 export class LivePolicy {

@@ -2,6 +2,7 @@ import { dirname } from "node:path";
 import type { Capability } from "../core/capability.ts";
 import { CordonError } from "../core/errors.ts";
 import type { Policy } from "../core/policy.ts";
+import { judgesPrograms } from "../core/policy.ts";
 import { inlineSource } from "../policy/inline.ts";
 import { liveChanges } from "../policy/live.ts";
 import { type LoadedPolicy, loadPolicy, type PolicyRequest } from "../policy/load.ts";
@@ -108,7 +109,6 @@ function refuseFixedKeys(
   { policy: given = {}, grant }: LiveUpdate,
   first: Policy,
 ): void {
-  const judgesPrograms = ({ rules }: Policy): boolean => rules.some((rule) => rule.on === "exec");
   if (given.rules && judgesPrograms(wanted) && !judgesPrograms(first))
     throw placed("policy.rules", refusal("A sandbox that began with no exec rule cannot take one.", START_ANOTHER));
   for (const key of liveChanges(expected, wanted).needsRestart) {

@@ -1,11 +1,11 @@
 import type { Duplex } from "node:stream";
+import { RUN_ID } from "../../run/store.ts";
 import { LONGEST_TOKEN, TOKEN } from "../../sandbox/pod/messages.ts";
 import { FieldReader, Frame, FrameSplitter } from "../../sandbox/protocol/frames.ts";
 import type { Arrival } from "../placement.ts";
 
 const LARGEST_GREETING = 2 * LONGEST_TOKEN + 512;
 const LONGEST_TENANT = 128;
-const RUN_ID = /^[0-9a-f]{12}$/;
 const TENANT = /^[\w-][\w.-]*$/;
 
 export interface Greeting {

@@ -11,7 +11,7 @@ import { readEvents } from "../events.ts";
 import type { RunPlan, RunRequest } from "../plan.ts";
 import { Run } from "../run.ts";
 import { joinLayers } from "../start.ts";
-import { type RunInfo, RunStore, runState } from "../store.ts";
+import { RUN_ID, type RunInfo, RunStore, runState } from "../store.ts";
 import { forgetWorker } from "./files.ts";
 import { Past } from "./past.ts";
 import { type PodOptions, RunPod } from "./run-pod.ts";
@@ -80,7 +80,7 @@ function refusal(id: string, why: string): CordonError {
 }
 
 function unfinished(store: RunStore, id: string): RunInfo {
-  const info = /^[0-9a-f]{12}$/.test(id) ? store.read(id) : undefined;
+  const info = RUN_ID.test(id) ? store.read(id) : undefined;
   if (!info || info.isWarm || info.removed) throw refusal(id, "there is no such run");
   const state = runState(info);
   if (state === "finished") throw refusal(id, "it has ended");
