@@ -16,6 +16,18 @@ const forbidden = [
   only("sdk", "core", "audit", "run", ...LAYERS),
   only("server", "core", "audit", "run", "sdk", "cluster", ...LAYERS),
   only("cluster", "core", "audit", "run", "sdk", "server", ...LAYERS),
+  {
+    name: "of the cluster, only the broker's service builds on the server",
+    severity: "error",
+    from: { path: "^src/cluster/(?!broker/)" },
+    to: { path: "^src/server/" },
+  },
+  {
+    name: "no module may need itself in order to load",
+    severity: "error",
+    from: {},
+    to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only", "type-import", "dynamic-import"] } },
+  },
   { name: "imports resolve", severity: "error", from: {}, to: { couldNotResolve: true, path: "^\\." } },
 ];
 
