@@ -30,8 +30,9 @@ test("many patterns at once give what each gives alone", () => {
       fc.array(text, { minLength: 5 }),
       (all, texts) => {
         const patterns = new Patterns();
+        const alone = all.map((one) => RE2JS.compile(one));
         for (const each of texts) {
-          expect(all.map((one) => patterns.test(one, each))).toEqual(all.map((one) => RE2JS.compile(one).test(each)));
+          expect(all.map((one) => patterns.test(one, each))).toEqual(alone.map((one) => one.test(each)));
         }
       },
     ),
