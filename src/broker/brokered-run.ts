@@ -10,9 +10,10 @@ import {
 } from "../core/capability.ts";
 import type { Judge } from "../core/decision.ts";
 import { CordonError, errorMessage } from "../core/errors.ts";
+import { insideName } from "../core/host.ts";
 import { operatorOf } from "../core/host-context.ts";
 import type { ToolSettings } from "../core/policy.ts";
-import { type Arrival, grantsAt, insideName } from "./channel.ts";
+import { type Arrival, grantsAt } from "./channel.ts";
 import { type CredentialTools, SourcedCredential } from "./credentials.ts";
 import { deriveGrant } from "./delegation.ts";
 import { Gate, type Recorder } from "./gate.ts";

@@ -1,3 +1,4 @@
+import { insideName } from "../core/host.ts";
 import type { BrokeredRun } from "./brokered-run.ts";
 import type { Grant } from "./grant.ts";
 import type { Holder } from "./grant-table.ts";
@@ -16,11 +17,6 @@ export interface Arrival {
 
 export interface Channel extends Arrival {
   run: BrokeredRun;
-}
-
-/** As the gateway spells a destination. */
-export function insideName(host: string): string {
-  return host === "127.0.0.1" ? "localhost" : host;
 }
 
 export function grantsAt({ destination }: Pick<Arrival, "destination">, grants: Grant[]): Grant[] {

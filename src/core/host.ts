@@ -1,5 +1,6 @@
 import { isIPv4 } from "node:net";
 import { domainToASCII } from "node:url";
+import type { HostRule } from "./policy.ts";
 
 const LABEL = /^[a-z0-9_-]{1,63}$/;
 const NUMERIC_LABEL = /^(\d+|0x[0-9a-f]*)$/;
@@ -23,4 +24,18 @@ export function canonicalHost(text: string): string | undefined {
 /** Whether a canonical host falls under a rule's host. `*.example.com` does not cover `example.com`. */
 export function hostMatches(pattern: string, host: string): boolean {
   return pattern.startsWith("*.") ? host.endsWith(pattern.slice(1)) : pattern === host;
+}
+
+export function coversDestination(rule: HostRule, host: string, port: number): boolean {
+  return hostMatches(rule.host, host) && (rule.ports === "any" || rule.ports.includes(port));
+}
+
+/** Inside a sandbox, 127.0.0.1 is its own, and the host's loopback goes by `localhost`. */
+export function insideName(host: string): string {
+  return host === "127.0.0.1" ? "localhost" : host;
+}
+
+/** The port that a client uses for an http or https URL. */
+export function portOfUrl(url: URL): number {
+  return Number(url.port || (url.protocol === "https:" ? 443 : 80));
 }

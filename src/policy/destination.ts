@@ -39,11 +39,6 @@ export function parsePublished(entry: string | number): PublishedPort {
   throw refusal(`"${entry}" is not PORT or HOSTPORT:PORT.`, "Leave out the address: it is always the host's loopback.");
 }
 
-/** The port that a client uses for an http or https URL. */
-export function portOfUrl(url: URL): number {
-  return Number(url.port || (url.protocol === "https:" ? 443 : 80));
-}
-
 function parsePort(text: string): number {
   if (/^[1-9]\d{0,4}$/.test(text) && Number(text) <= 65_535) return Number(text);
   throw refusal(`"${text}" is not a port.`, "Write one number from 1 to 65535, and one entry for each port.");

@@ -1,6 +1,6 @@
 import type { Capability } from "../core/capability.ts";
 import type { Emit } from "../core/event.ts";
-import { canonicalHost, hostMatches } from "../core/host.ts";
+import { canonicalHost, coversDestination, insideName, portOfUrl } from "../core/host.ts";
 import type { Policy } from "../core/policy.ts";
 import type { ModelObserver, Place } from "../observe/model/observer.ts";
 
@@ -14,7 +14,7 @@ const HTTPS = 443;
 /** Where a run's model traffic is decoded from its start. Only a grant adds to it, since that opens TLS anyway. */
 export function modelPlaces({ capabilities = [], network, observe }: Policy): Place[] {
   const allowed = Object.values(VENDOR_HOSTS).filter((host) =>
-    network.allow.some((rule) => hostMatches(rule.host, host) && (rule.ports === "any" || rule.ports.includes(HTTPS))),
+    network.allow.some((rule) => coversDestination(rule, host, HTTPS)),
   );
   const named = [...allowed.map((host) => ({ host, port: HTTPS })), ...(observe?.models ?? [])];
   return [...grantedModelPlaces(capabilities), ...named.map(asInside)];
@@ -38,10 +38,10 @@ export async function observeModels(
 }
 
 function asInside({ host, port }: Place): Place {
-  return { host: host === "127.0.0.1" ? "localhost" : host, port };
+  return { host: insideName(host), port };
 }
 
 function placeOf(url: string): Place {
-  const { hostname, port, protocol } = new URL(url);
-  return { host: canonicalHost(hostname) ?? hostname, port: Number(port || (protocol === "https:" ? HTTPS : 80)) };
+  const address = new URL(url);
+  return { host: canonicalHost(address.hostname) ?? address.hostname, port: portOfUrl(address) };
 }

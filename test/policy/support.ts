@@ -3,10 +3,10 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { CordonError } from "../../src/core/errors.ts";
+import { portOfUrl } from "../../src/core/host.ts";
 import type { HostContext } from "../../src/core/host-context.ts";
 import type { NetworkPolicy } from "../../src/core/policy.ts";
 import { decideRequest } from "../../src/gateway/decide.ts";
-import { portOfUrl } from "../../src/policy/destination.ts";
 import { type LoadedPolicy, loadPolicy, type PolicyRequest } from "../../src/policy/load.ts";
 
 /** A home, a project and a state folder that last for one test. */

@@ -1,7 +1,6 @@
 import { BROKER_HOST, type BrokeredDestination, type Capability } from "../../core/capability.ts";
 import { repositoryUrl } from "../../core/git-url.ts";
-import { canonicalHost } from "../../core/host.ts";
-import { portOfUrl } from "../destination.ts";
+import { canonicalHost, insideName, portOfUrl } from "../../core/host.ts";
 
 const POSTGRES_PORT = 5432;
 
@@ -20,7 +19,7 @@ export function namedDestination({ spec, rule }: Capability): BrokeredDestinatio
   const canonical = typeof name === "string" ? canonicalHost(name) : undefined;
   if (canonical === undefined) return undefined;
   return {
-    host: canonical === "127.0.0.1" ? "localhost" : canonical,
+    host: insideName(canonical),
     port: address ? portOfUrl(address) : Number(port),
     protocol: address ? "http" : "stream",
     rule,

@@ -1,7 +1,6 @@
-import { canonicalHost } from "../../core/host.ts";
+import { canonicalHost, insideName, portOfUrl } from "../../core/host.ts";
 import { isStdio, type RemoteServer } from "../../core/mcp.ts";
 import type { HostRule, Policy } from "../../core/policy.ts";
-import { portOfUrl } from "../destination.ts";
 import { type PolicySource, placeOf } from "../document.ts";
 import { placed, refusal } from "../problems.ts";
 
@@ -9,7 +8,7 @@ import { placed, refusal } from "../problems.ts";
 export function placeOfServer({ url, rule }: RemoteServer): HostRule & { ports: [number] } {
   const address = new URL(url);
   const host = canonicalHost(address.hostname) ?? "";
-  return { host: host === "127.0.0.1" ? "localhost" : host, ports: [portOfUrl(address)], rule, mayBePrivate: true };
+  return { host: insideName(host), ports: [portOfUrl(address)], rule, mayBePrivate: true };
 }
 
 /** A remote server's port is closed to the sandbox, so an entry that names it would only mislead. */

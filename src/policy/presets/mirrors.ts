@@ -1,8 +1,7 @@
-import { canonicalHost } from "../../core/host.ts";
+import { canonicalHost, portOfUrl } from "../../core/host.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { pathPatternProblem } from "../../core/http-path.ts";
 import type { HostRule } from "../../core/policy.ts";
-import { portOfUrl } from "../destination.ts";
 import { refusal } from "../problems.ts";
 import { webUrl } from "../web-url.ts";
 import { withoutLogin } from "./logins.ts";

@@ -1,6 +1,6 @@
 import type { Action, ConnectAction, HttpAction } from "../../core/decision.ts";
 import { CordonError } from "../../core/errors.ts";
-import { canonicalHost } from "../../core/host.ts";
+import { canonicalHost, insideName } from "../../core/host.ts";
 import { isObject } from "../../core/json.ts";
 import { FIELD_TYPES } from "./environment.ts";
 import type { Kind } from "./fields.ts";
@@ -67,7 +67,7 @@ function parseAuthority(text: string, usualPort?: number): { host: string; port:
     // What comes before an @ can be a password.
     throw new CordonError(`"${text.replace(/^.*@/s, "…@")}" is not a host and a port.`, { remedy: FORMS });
   }
-  return { host: host === "127.0.0.1" ? "localhost" : host, port };
+  return { host: insideName(host), port };
 }
 
 /** A client escapes what a request line cannot hold. */

@@ -1,5 +1,5 @@
 import type { ASTNode } from "@marcbachmann/cel-js";
-import { canonicalHost } from "../../core/host.ts";
+import { canonicalHost, insideName } from "../../core/host.ts";
 import { CHOICES } from "../choices.ts";
 import type { Condition } from "./condition.ts";
 import { conjunctsOf, fieldOf, literalOf, nodesOf } from "./tree.ts";
@@ -65,7 +65,7 @@ function hostProblem(text: string, extent: Extent): string | undefined {
   if (extent !== "whole") return /^[a-z0-9._-]*$/.test(text) ? undefined : "a host is a lower-case ASCII name alone";
   const host = canonicalHost(text);
   if (host === undefined) return "it is a name or an IPv4 address, without scheme, port or path";
-  const spelled = host === "127.0.0.1" ? "localhost" : host;
+  const spelled = insideName(host);
   return spelled === text ? undefined : `write '${spelled}'`;
 }
 

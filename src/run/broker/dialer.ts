@@ -1,9 +1,9 @@
 import type { Socket } from "node:net";
 import { createSecureContext, type SecureContext, type TLSSocket } from "node:tls";
-import { insideName } from "../../broker/channel.ts";
 import type { Endpoint, TlsSettings } from "../../broker/provider.ts";
 import type { Dialer } from "../../broker/upstream.ts";
 import { CordonError } from "../../core/errors.ts";
+import { insideName } from "../../core/host.ts";
 import type { NetworkPolicy } from "../../core/policy.ts";
 import { classifyAddress, interfaceAddresses } from "../../gateway/addresses.ts";
 import { Admission } from "../../gateway/admission.ts";

@@ -1,4 +1,4 @@
-import { hostMatches } from "../../core/host.ts";
+import { coversDestination } from "../../core/host.ts";
 import { isStdio } from "../../core/mcp.ts";
 import type { Origin } from "../../core/network.ts";
 import type { HostRule, NetworkPolicy, Policy } from "../../core/policy.ts";
@@ -27,7 +27,7 @@ export function reachOf(
   const allow = server?.allow ?? (isKnown ? network.allow : []);
   const isOnlyBrokered = ({ host, ports: [port] }: ReturnType<typeof placeOfServer>): boolean =>
     Boolean(brokered?.some((one) => one.host === host && one.port === port)) &&
-    !allow.some((rule) => hostMatches(rule.host, host) && (rule.ports === "any" || rule.ports.includes(port)));
+    !allow.some((rule) => coversDestination(rule, host, port));
   const closed = mcp
     .flatMap((one) => (isStdio(one) ? [] : placeOfServer(one)))
     .filter((place) => !isOnlyBrokered(place))

@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { insideName, portOfUrl } from "../../core/host.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { PolicySource } from "../../policy/document.ts";
 import { inlineSource } from "../../policy/inline.ts";
@@ -63,10 +64,10 @@ export function fetcherOf(
     GIT_TERMINAL_PROMPT: "0",
   };
   if (url?.protocol === "https:" || url?.protocol === "http:") {
-    const { username, password, hostname, port, protocol, origin, pathname } = url;
+    const { username, password, hostname, origin, pathname } = url;
     const login = username || password ? Buffer.from(unescaped(`${username}:${password}`)).toString("base64") : "";
-    const name = hostname === "127.0.0.1" ? "localhost" : hostname;
-    const allow = [`${name}:${port || (protocol === "https:" ? 443 : 80)}`, ...((!git && REDIRECTS[hostname]) || [])];
+
+    const allow = [`${insideName(hostname)}:${portOfUrl(url)}`, ...((!git && REDIRECTS[hostname]) || [])];
     const isText = policy.inline?.document.profile === "text";
     const header = {
       GIT_CONFIG_COUNT: "1",

@@ -1,7 +1,6 @@
 import type { PostgresSpec } from "../../../core/capabilities/postgres.ts";
 import { CordonError } from "../../../core/errors.ts";
-import { canonicalHost } from "../../../core/host.ts";
-import { insideName } from "../../channel.ts";
+import { canonicalHost, insideName } from "../../../core/host.ts";
 
 export interface Login {
   user: string;
