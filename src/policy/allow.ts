@@ -8,7 +8,7 @@ import { refuseIfDenied, refuseIfOutside } from "./coverage.ts";
 import { type DestinationEntry, parseDestination } from "./destination.ts";
 import { PRESETS } from "./presets/index.ts";
 import type { Opened } from "./presets/preset.ts";
-import { closest, refusal } from "./problems.ts";
+import { didYouMean, refusal } from "./problems.ts";
 import { requestLimits } from "./requests.ts";
 import { noTools } from "./tools.ts";
 
@@ -35,10 +35,9 @@ export function resolveAllowEntry(
     return { ...opened, preset: name, capabilities: logins?.capabilities ?? [] };
   }
   if (isBareWord(entry, name, port)) {
-    const meant = closest(name, [...PRESETS.keys()]);
     throw refusal(
       `There is no preset "${name}". The presets are ${[...PRESETS.keys()].join(", ")}.`,
-      meant ? `Did you mean "${meant}"?` : `List the hosts by name. For a host called ${name}, write ${name}:443.`,
+      didYouMean(name, [...PRESETS.keys()]) ?? `List the hosts by name. For a host called ${name}, write ${name}:443.`,
     );
   }
   if (name === "localhost" && port === undefined) {

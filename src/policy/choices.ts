@@ -1,5 +1,5 @@
 import type { CapabilitySpec } from "../core/capability.ts";
-import { closest, refusal } from "./problems.ts";
+import { didYouMean, refusal } from "./problems.ts";
 
 /** The settings that take one of a few words. */
 export const CHOICES = {
@@ -26,6 +26,5 @@ export function choose<S extends Setting>(setting: S, word: string): (typeof CHO
   const chosen = words.find((candidate) => candidate === word);
   if (chosen) return chosen;
   const remedy = `Use ${words.join(" or ")}.`;
-  const meant = closest(word, words);
-  throw refusal(`"${word}" is not a known value.`, meant ? `Did you mean "${meant}"?` : remedy);
+  throw refusal(`"${word}" is not a known value.`, didYouMean(word, words) ?? remedy);
 }

@@ -6,8 +6,7 @@ import { decodePolicy } from "./decode.ts";
 
 import { type KeyPath, keyName, type ParsedPolicy, type PolicySource, placeOf, quotable } from "./document.ts";
 import { serverProblem } from "./mcp/problems.ts";
-import { at, closest, placed, refusal } from "./problems.ts";
-
+import { at, closest, placed, refusal, wrongVersion } from "./problems.ts";
 import { KNOWN_KEYS, policySchema } from "./schema.ts";
 import { readYaml } from "./yaml-tree.ts";
 
@@ -82,11 +81,7 @@ function explain(issue: Issue, keys: KeyPath): CordonError {
   if (issue.code === "too_small") return refusal("The number is too small.", `Use at least ${issue.minimum}.`);
   if (issue.code === "too_big") return refusal("The number is too large.", `Use at most ${issue.maximum}.`);
   if (issue.code === "invalid_type") return wrongType(issue.expected, issue.input, keys);
-  if (key === "version") {
-    return typeof issue.input === "number" && issue.input > 1
-      ? refusal(`The policy is for a newer Cordon (format ${issue.input}).`, "Upgrade Cordon.")
-      : refusal("The version must be the number 1.", 'Write "version: 1".');
-  }
+  if (key === "version") return wrongVersion("policy", issue.input);
   if (key === "then") {
     return refusal("A rule can only deny or ask.", 'Write "then: deny" or "then: ask". To allow, use network.allow.');
   }

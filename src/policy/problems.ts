@@ -29,6 +29,19 @@ export function closest(word: string, candidates: readonly string[]): string | u
   return best;
 }
 
+/** A remedy for a word that is none of `candidates`, if it is close to one. */
+export function didYouMean(word: string, candidates: readonly string[]): string | undefined {
+  const meant = closest(word, candidates);
+  return meant && `Did you mean "${meant}"?`;
+}
+
+/** For a `version` other than 1. `what` names the document. */
+export function wrongVersion(what: string, version: unknown): CordonError {
+  return typeof version === "number" && version > 1
+    ? refusal(`The ${what} is for a newer Cordon (format ${version}).`, "Upgrade Cordon.")
+    : refusal("The version must be the number 1.", 'Write "version: 1".');
+}
+
 /** Insertions, deletions, replacements and swaps of neighbours each count as one. */
 function editDistance(a: string, b: string): number {
   const rows: number[][] = [];

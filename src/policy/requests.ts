@@ -1,6 +1,6 @@
 import { pathPatternProblem } from "../core/http-path.ts";
 import type { HostRule } from "../core/policy.ts";
-import { closest, refusal } from "./problems.ts";
+import { didYouMean, refusal } from "./problems.ts";
 
 const COMMON_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const WEBDAV_METHODS = [
@@ -48,10 +48,9 @@ function parseMethod(text: string): string {
       "Allow the destination itself. For a proxy, use network.proxy.",
     );
   }
-  const meant = closest(method, METHODS);
   throw refusal(
     `"${text}" is not a known HTTP method.`,
-    meant ? `Did you mean "${meant}"?` : `List each one, as in [${COMMON_METHODS.join(", ")}].`,
+    didYouMean(method, METHODS) ?? `List each one, as in [${COMMON_METHODS.join(", ")}].`,
   );
 }
 

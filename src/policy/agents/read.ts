@@ -5,7 +5,7 @@ import type { HostContext } from "../../core/host-context.ts";
 import { isSettings, mergeSettings } from "../../core/settings.ts";
 import { decodePolicy } from "../decode.ts";
 import { type KeyPath, keyName, placeOf } from "../document.ts";
-import { at, closest, placed, refusal } from "../problems.ts";
+import { at, closest, placed, refusal, wrongVersion } from "../problems.ts";
 import { readProgramFile } from "../read-file.ts";
 import { NO_AGENT } from "../request.ts";
 import { readYaml } from "../yaml-tree.ts";
@@ -58,11 +58,7 @@ function explain(issues: Issue[], above: KeyPath = []): Fault {
     const meant = closest(key, KNOWN_KEYS);
     return [[...keys, key], refusal("Unknown key.", meant && meant !== key ? `Did you mean "${meant}"?` : MANUAL)];
   }
-  if (keyName(keys) === "version") {
-    const isNewer = typeof issue.input === "number" && issue.input > 1;
-    const newer = refusal(`The preset is for a newer Cordon (format ${issue.input}).`, "Upgrade Cordon.");
-    return [keys, isNewer ? newer : refusal("The version must be the number 1.", 'Write "version: 1".')];
-  }
+  if (keyName(keys) === "version") return [keys, wrongVersion("preset", issue.input)];
   if (issue.input === undefined) return [keys, refusal("This key is missing.", MANUAL)];
   const { message } = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
   return [keys, refusal(`${message}.`, MANUAL)];

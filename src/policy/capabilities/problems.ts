@@ -1,14 +1,14 @@
 // Faults in a capability's shape. They are explained from the kind's own schema, and never quote a credential.
-import * as z from "zod";
+import type * as z from "zod";
 import { CAPABILITY_SCHEMAS } from "../../core/capabilities/index.ts";
 import type { CordonError } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { CHOICES, choose } from "../choices.ts";
 import type { KeyPath } from "../document.ts";
-import { closest, refusal } from "../problems.ts";
+import { closest, didYouMean, refusal } from "../problems.ts";
+import { keysOf, type Shape, shapesAt } from "../shapes.ts";
 
 type Kind = keyof typeof CAPABILITY_SCHEMAS;
-type Shape = z.core.JSONSchema.JSONSchema;
 
 const SECRET_KEY = /^(token|password|secret|key|api_?key)$/i;
 
@@ -28,8 +28,8 @@ export function capabilityProblem(issue: z.core.$ZodIssue, keys: KeyPath, docume
       return unknownKey(kind, below);
     case "invalid_value": {
       if (issue.input === undefined) return refusal("This key is missing.", `Add one of: ${issue.values.join(", ")}.`);
-      const meant = closest(String(issue.input), issue.values.map(String));
-      const remedy = meant ? `Did you mean "${meant}"?` : `Use one of: ${issue.values.join(", ")}.`;
+      const remedy =
+        didYouMean(String(issue.input), issue.values.map(String)) ?? `Use one of: ${issue.values.join(", ")}.`;
       return refusal("This is not a known value.", remedy);
     }
     case "invalid_format":
@@ -42,7 +42,7 @@ export function capabilityProblem(issue: z.core.$ZodIssue, keys: KeyPath, docume
 }
 
 function wrongCredential(kind: Kind, written: unknown): CordonError {
-  const shapes = shapesAt(kind, ["credential"]);
+  const shapes = shapesAt(CAPABILITY_SCHEMAS[kind], ["credential"]);
   const remedy = `Write one of: ${shapes.map(formOf).join(", ")}.`;
   if (written === undefined) return refusal("This key is missing.", remedy);
   if (!isObject(written)) {
@@ -61,32 +61,12 @@ function wrongCredential(kind: Kind, written: unknown): CordonError {
 
 function unknownKey(kind: Kind, below: KeyPath): CordonError {
   const key = String(below.at(-1));
-  const siblings = shapesAt(kind, below.slice(0, -1)).flatMap(keysOf);
+  const siblings = shapesAt(CAPABILITY_SCHEMAS[kind], below.slice(0, -1)).flatMap(keysOf);
   const meant = closest(key, siblings);
   let remedy = `The keys here are: ${siblings.join(", ")}.`;
   if (SECRET_KEY.test(key)) remedy = "A policy never holds a secret. Say where it is, as in credential: { env: NAME }.";
   else if (meant) remedy = `Did you mean "${meant}"?`;
   return refusal(`Unknown key for the kind ${kind}.`, remedy);
-}
-
-/** The forms that the value at a path can take. */
-function shapesAt(kind: Kind, path: KeyPath): Shape[] {
-  let shapes = alternatives(z.toJSONSchema(CAPABILITY_SCHEMAS[kind], { io: "input" }));
-  for (const step of path) {
-    shapes = shapes.flatMap(({ properties, items, additionalProperties }) =>
-      alternatives(typeof step === "number" ? items : (properties?.[String(step)] ?? additionalProperties)),
-    );
-  }
-  return shapes;
-}
-
-function alternatives(shape: Shape | Shape["items"]): Shape[] {
-  if (typeof shape !== "object" || Array.isArray(shape)) return [];
-  return (shape.anyOf ?? shape.oneOf)?.flatMap(alternatives) ?? [shape];
-}
-
-function keysOf({ properties = {} }: Shape): string[] {
-  return Object.keys(properties);
 }
 
 function formOf({ required = [] }: Shape): string {

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { sha256 } from "../../core/sha256.ts";
 import type { PolicySource } from "../document.ts";
 import { readProgramFile } from "../read-file.ts";
 import { placesOf } from "./credential.ts";
@@ -24,8 +24,6 @@ export function capabilityOpenings(source: PolicySource, host: HostContext): str
 export function credentialFacts(source: PolicySource, projectRoot: string, host: HostContext): string[] {
   return resolveCapabilities(source, false, host.home).flatMap((capability) => [
     ...placesOf(capability.spec, host).files.map(realOrSame),
-    ...commandFiles(capability, projectRoot, host).map(
-      (path) => `${path} ${createHash("sha256").update(readProgramFile(path)).digest("hex")}`,
-    ),
+    ...commandFiles(capability, projectRoot, host).map((path) => `${path} ${sha256(readProgramFile(path))}`),
   ]);
 }

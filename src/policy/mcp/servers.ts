@@ -7,7 +7,7 @@ import { type AllowedEntry, resolveAllowEntry } from "../allow.ts";
 import { refuseIfDenied } from "../coverage.ts";
 import { type PolicySource, placeOf } from "../document.ts";
 import { resolveEnvironment } from "../environment.ts";
-import { at, closest, placed, refusal } from "../problems.ts";
+import { at, didYouMean, placed, refusal } from "../problems.ts";
 import type { PolicyDocument } from "../schema.ts";
 import { parseTimeLimit } from "../time-limit.ts";
 import { mergeTools } from "../tools.ts";
@@ -118,13 +118,9 @@ function stdioServer(
   const known = Object.keys(source.document.capabilities ?? {});
   for (const [index, name] of (written.capabilities ?? []).entries()) {
     if (known.includes(name)) continue;
-    const meant = closest(name, known);
     throw placed(
       placeOf(source, `${grant.rule}.capabilities[${index}]`),
-      refusal(
-        `There is no capability named ${name}.`,
-        meant ? `Did you mean "${meant}"?` : "Add it under capabilities.",
-      ),
+      refusal(`There is no capability named ${name}.`, didYouMean(name, known) ?? "Add it under capabilities."),
     );
   }
   return {

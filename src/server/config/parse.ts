@@ -1,15 +1,14 @@
-import * as z from "zod";
+import type * as z from "zod";
 import { CordonError } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { decodePolicy } from "../../policy/decode.ts";
 import { type KeyPath, keyName, placeOf } from "../../policy/document.ts";
 import { checkShape, innermost, rootCause, wrongType } from "../../policy/parse.ts";
-import { at, closest, placed, refusal } from "../../policy/problems.ts";
+import { at, didYouMean, placed, refusal, wrongVersion } from "../../policy/problems.ts";
 import { readNamedFile } from "../../policy/read-file.ts";
+import { keysOf, shapesAt } from "../../policy/shapes.ts";
 import { readYaml } from "../../policy/yaml-tree.ts";
 import { type ConfigDocument, configSchema } from "./schema.ts";
-
-type Shape = z.core.JSONSchema.JSONSchema;
 
 const TIMES = ["idle", "retention", "shutdown", "header_time", "request_time", "lease", "takeover"];
 const SERVER: Format<ConfigDocument> = { schema: configSchema, command: "cordon serve" };
@@ -69,11 +68,7 @@ function contentOf(path: string): Buffer {
 function explain(issue: z.core.$ZodIssue, keys: KeyPath, { schema, command }: Format<unknown>): CordonError {
   const { input } = issue;
   const seeFormat = `See the format with: ${command} --schema`;
-  if (keys.length === 1 && keys[0] === "version") {
-    return typeof input === "number" && input > 1
-      ? refusal(`The file is for a newer Cordon (format ${input}).`, "Upgrade Cordon.")
-      : refusal("The version must be the number 1.", 'Write "version: 1".');
-  }
+  if (keys.length === 1 && keys[0] === "version") return wrongVersion("file", input);
   if (issue.code === "unrecognized_keys") return unknownKey(keys, schema);
   if (input === undefined) return refusal("This key is missing.", "Add it.");
   switch (issue.code) {
@@ -84,10 +79,9 @@ function explain(issue: z.core.$ZodIssue, keys: KeyPath, { schema, command }: Fo
       return refusal(message, remedy.includes("policy schema") ? seeFormat : remedy);
     }
     case "invalid_value": {
-      const meant = closest(String(input), issue.values.map(String));
       return refusal(
         "This is not a known value.",
-        meant ? `Did you mean "${meant}"?` : `Use ${issue.values.join(" or ")}.`,
+        didYouMean(String(input), issue.values.map(String)) ?? `Use ${issue.values.join(" or ")}.`,
       );
     }
     case "invalid_key":
@@ -104,15 +98,9 @@ function explain(issue: z.core.$ZodIssue, keys: KeyPath, { schema, command }: Fo
 }
 
 function unknownKey(keys: KeyPath, schema: z.ZodType): CordonError {
-  const forms = (shape: Shape | Shape["items"]): Shape[] =>
-    typeof shape !== "object" || Array.isArray(shape) ? [] : (shape.anyOf?.flatMap(forms) ?? [shape]);
-  let shapes = forms(z.toJSONSchema(schema));
-  for (const step of keys.slice(0, -1)) {
-    shapes = shapes.flatMap(({ properties, items, additionalProperties }) =>
-      forms(typeof step === "number" ? items : (properties?.[String(step)] ?? additionalProperties)),
-    );
-  }
-  const siblings = shapes.flatMap(({ properties = {} }) => Object.keys(properties));
-  const meant = closest(String(keys.at(-1)), siblings);
-  return refusal("Unknown key.", meant ? `Did you mean "${meant}"?` : `The keys here are: ${siblings.join(", ")}.`);
+  const siblings = shapesAt(schema, keys.slice(0, -1)).flatMap(keysOf);
+  return refusal(
+    "Unknown key.",
+    didYouMean(String(keys.at(-1)), siblings) ?? `The keys here are: ${siblings.join(", ")}.`,
+  );
 }

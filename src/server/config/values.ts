@@ -4,7 +4,7 @@ import type { CordonError } from "../../core/errors.ts";
 import { parseDuration, parseSize } from "../../core/units.ts";
 import { placeOf } from "../../policy/document.ts";
 import { absolutePath } from "../../policy/mounts.ts";
-import { at, closest, placed, refusal } from "../../policy/problems.ts";
+import { at, didYouMean, placed, refusal } from "../../policy/problems.ts";
 import { parseTimeLimit } from "../../policy/time-limit.ts";
 import type { ConfigSource } from "./parse.ts";
 
@@ -34,7 +34,6 @@ export function sizeAt(source: ConfigSource, key: string, text: string): number 
 export function defined<T>(source: ConfigSource, key: string, name: string, section: string, all: Map<string, T>): T {
   const found = all.get(name);
   if (found !== undefined) return found;
-  const meant = closest(name, [...all.keys()]);
-  const remedy = meant ? `Did you mean "${meant}"?` : `Define it under ${section}.`;
+  const remedy = didYouMean(name, [...all.keys()]) ?? `Define it under ${section}.`;
   throw fault(source, key, `"${name}" is not under ${section}.`, remedy);
 }

@@ -4,7 +4,7 @@ import { CordonError } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
 import { classifyAddress } from "../../gateway/addresses.ts";
 import { type DestinationEntry, parseDestination } from "../../policy/destination.ts";
-import { closest } from "../../policy/problems.ts";
+import { didYouMean } from "../../policy/problems.ts";
 import { KNOWN_KEYS, type PolicyDocument } from "../../policy/schema.ts";
 import { webUrl } from "../../policy/web-url.ts";
 import { RUN_ID } from "../../run/store.ts";
@@ -102,8 +102,7 @@ function classOf(classes: Record<string, KeyClass>, key: string, parent: string,
   if (found) throw closed(field, found.closed);
   if (ofFormat.includes(key)) throw invalid(field, "A server does not take this key.", "Remove it.");
   const open = Object.keys(classes).filter((name) => typeof classes[name] === "string");
-  const meant = closest(key, open);
-  throw invalid(field, "Unknown key.", meant ? `Did you mean "${meant}"?` : `The keys here are: ${open.join(", ")}.`);
+  throw invalid(field, "Unknown key.", didYouMean(key, open) ?? `The keys here are: ${open.join(", ")}.`);
 }
 
 function refuseCostlyPatterns(workspace: Written): void {
