@@ -1,5 +1,5 @@
 // DSSE, version 1: a payload, its type, and signatures over both.
-import { z } from "zod";
+import * as z from "zod";
 import { isSignedBy, keyText } from "../keys.ts";
 import type { Signer } from "../line.ts";
 

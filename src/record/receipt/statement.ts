@@ -1,6 +1,6 @@
 // An in-toto Statement, version 1, with Cordon's predicate.
 import { createHash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { CordonError } from "../../core/errors.ts";
 
 export const PAYLOAD_TYPE = "application/vnd.in-toto+json";

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { accessSync, constants, realpathSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { errorCode } from "../../core/errors.ts";
 import { isWithin, readTextIfPresent } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { algorithmOf, collect, digestOf, drain, hexOf, verified } from "./digest.ts";
 import type { LocalFile, LocalFiles } from "./local-files.ts";
 import {

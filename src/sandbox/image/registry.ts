@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Credential, Login } from "./credentials.ts";
 import { collect } from "./digest.ts";
 import { bodyOf, Http, isLoopback, type Request, type Response, SpeaksNoTls } from "./http.ts";

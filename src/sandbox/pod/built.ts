@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { printable } from "../../core/text.ts";
 import { LARGEST_PID } from "../protocol/frames.ts";
 import type { Built } from "./messages.ts";
