@@ -16,6 +16,11 @@ export type TreeEntry =
 /** A small file's is a list, since a stream for each would cost more than all else that is done with it. */
 export type Content = AsyncIterable<Buffer> | Buffer[];
 
+/** A file that is written now, from memory. */
+export function fileEntry(path: string, mode: number, bytes: Buffer): TreeEntry {
+  return { kind: "file", path, mode, size: bytes.length, mtimeMs: Date.now(), content: [bytes] };
+}
+
 /** One path of the layer that lies over the host's files. A folder comes before what it holds. */
 export type MaskEntry =
   | { kind: "directory"; path: string; mode: number }

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { structuredPatch } from "diff";
 import { CordonError } from "../core/errors.ts";
 import { readTextIfPresent, writeWhole } from "../core/files.ts";
-import { isObject, parseObject } from "../core/json.ts";
+import { canonicalJson, isObject, parseObject } from "../core/json.ts";
 import { withLock } from "../core/lock.ts";
 import { sha256 } from "../core/sha256.ts";
 import { printable } from "../core/text.ts";
@@ -104,8 +104,9 @@ export class FilePins implements PinStore {
   }
 }
 
+/** Some servers change the order of keys at each start. */
 export function digestOf(definition: unknown): string {
-  return sha256(canonical(definition));
+  return sha256(canonicalJson(definition));
 }
 
 /** Changes `pins` in place. */
@@ -120,12 +121,12 @@ function reviewed(
   let room = LIMITS.pinBytesPerServer - JSON.stringify([...own.values()]).length;
   let isChanged = false;
   for (const [tool, definition] of definitions) {
-    const text = canonical(definition);
+    const text = canonicalJson(definition);
     const pin = own.get(tool);
-    if (pin && canonical(pin.definition) === text) {
+    if (pin && canonicalJson(pin.definition) === text) {
       isChanged ||= pin.pending !== undefined;
       pin.pending = undefined;
-    } else if (pin?.pending && canonical(pin.pending.definition) === text) {
+    } else if (pin?.pending && canonicalJson(pin.pending.definition) === text) {
       objections.set(tool, "changed");
     } else if (text.length > room || (!pin && own.size >= LIMITS.pinsPerServer)) {
       objections.set(tool, "full");
@@ -151,15 +152,8 @@ function isPin(pin: unknown): pin is Pin {
   return isVersion(pin) && (pin.pending === undefined || isVersion(pin.pending));
 }
 
-/** The order of keys means nothing, and some servers change it at each start. */
-function canonical(value: unknown, indent?: number): string {
-  const sorted = (_: string, part: unknown): unknown =>
-    isObject(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
-  return JSON.stringify(value, sorted, indent);
-}
-
 function diffOf(before: unknown, after: unknown): string[] {
-  const [old, next] = [`${canonical(before, 2)}\n`, `${canonical(after, 2)}\n`];
+  const [old, next] = [`${canonicalJson(before, 2)}\n`, `${canonicalJson(after, 2)}\n`];
   const patch = structuredPatch("", "", old, next, undefined, undefined, { context: 3, maxEditLength: LONGEST_DIFF });
   const marked = (text: string, mark: string): string[] =>
     text

@@ -9,7 +9,7 @@ import {
   type RequestId,
   type Result,
 } from "@modelcontextprotocol/sdk/types.js";
-import { isObject } from "../core/json.ts";
+import { isDeeperThan, isObject } from "../core/json.ts";
 import { LIMITS } from "./limits.ts";
 
 export const RESOURCE_NOT_FOUND = -32002;
@@ -101,12 +101,8 @@ export function errorResponse({ id, error }: Malformed): string {
   return JSON.stringify({ jsonrpc: "2.0", id, error });
 }
 
-/** `JSON.parse` takes any depth, but what walks the value afterwards would run out of stack. */
-export function nestsTooDeep(value: unknown, room: number = LIMITS.messageDepth): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return (
-    room === 0 || (Array.isArray(value) ? value : Object.values(value)).some((item) => nestsTooDeep(item, room - 1))
-  );
+export function nestsTooDeep(value: unknown): boolean {
+  return isDeeperThan(LIMITS.messageDepth, value);
 }
 
 export function sizeOf(value: unknown): number {

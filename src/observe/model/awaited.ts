@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../core/json.ts";
+import { canonicalJson, type JsonObject } from "../../core/json.ts";
 import { sha256 } from "../../core/sha256.ts";
 import type { AskedCall, GivenResult } from "./formats/format.ts";
 import type { CallTraits } from "./outcome.ts";
@@ -77,7 +77,5 @@ function keyOfId(id: string): string {
 }
 
 function keyOfCall(tool: string, input: JsonObject | string): string {
-  const sorted = (_key: string, value: unknown): unknown =>
-    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-  return sha256(`call ${JSON.stringify([tool, input], sorted)}`);
+  return sha256(`call ${canonicalJson([tool, input])}`);
 }

@@ -3,7 +3,7 @@ import { baseUrl, VENDORS } from "../../broker/providers/model/vendors.ts";
 import { hookCommandInRun } from "../../core/hook.ts";
 import { MCP_URL } from "../../core/network.ts";
 import { redactor } from "../../core/redact.ts";
-import { HOME_TREE, type TreeEntry } from "../../core/tree.ts";
+import { fileEntry, HOME_TREE, type TreeEntry } from "../../core/tree.ts";
 import { withFlags } from "../../policy/agents/arguments.ts";
 import { briefing } from "../../policy/agents/briefing.ts";
 import { optionalLayers } from "../../policy/agents/layers.ts";
@@ -80,11 +80,6 @@ function layersOf({ host, plan, capabilities }: RunParts, { preset, logins }: Re
 }
 
 async function* entriesOf(outdated: string[], files: Map<string, HomeFile>): AsyncGenerator<TreeEntry> {
-  async function* once(content: Buffer): AsyncGenerator<Buffer> {
-    yield content;
-  }
   for (const path of outdated) yield { kind: "deleted", path };
-  for (const [path, { content, mode }] of files) {
-    yield { kind: "file", path, mode, size: content.length, mtimeMs: Date.now(), content: once(content) };
-  }
+  for (const [path, { content, mode }] of files) yield fileEntry(path, mode, content);
 }

@@ -3,6 +3,7 @@ import { CordonError, errorCode } from "../../core/errors.ts";
 import { pathFromBytes, pathToBytes } from "../../core/path-bytes.ts";
 import { printable } from "../../core/text.ts";
 import type { MaskEntry, TreeEntry } from "../../core/tree.ts";
+import { fileEntry } from "../../core/tree.ts";
 
 const CHUNK = 256 * 1024;
 const NO_LINKS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
@@ -18,11 +19,7 @@ export async function* folderEntries(root: string, mask: MaskEntry[]): AsyncGene
   } finally {
     closeSync(top);
   }
-  for (const entry of mask) {
-    if (entry.kind !== "file") continue;
-    const { content } = entry;
-    yield { ...entry, size: content.length, mtimeMs: Date.now(), content: once(content) };
-  }
+  for (const entry of mask) if (entry.kind === "file") yield fileEntry(entry.path, entry.mode, entry.content);
 }
 
 async function* entriesIn(folder: number, prefix: string, mask: Map<string, MaskEntry>): AsyncGenerator<TreeEntry> {
@@ -69,8 +66,4 @@ async function* chunksOf(file: number, size: number): AsyncGenerator<Buffer> {
     left -= length;
     yield chunk.subarray(0, length);
   }
-}
-
-async function* once(content: Buffer): AsyncGenerator<Buffer> {
-  yield content;
 }

@@ -1,4 +1,5 @@
 import type { z } from "@hono/zod-openapi";
+import { isDeeperThan } from "../../core/json.ts";
 import { invalid, SandboxError } from "../../sdk/errors.ts";
 
 /** Deeper than any honest request, and shallow enough for every recursive reader. */
@@ -74,9 +75,4 @@ export async function jsonBody(request: Request, most: number): Promise<unknown>
   }
   if (isDeeperThan(DEEPEST_JSON, value)) throw invalid("body", `It is nested more than ${DEEPEST_JSON} deep.`);
   return value;
-}
-
-function isDeeperThan(depth: number, value: unknown): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return depth === 0 || Object.values(value).some((inner) => isDeeperThan(depth - 1, inner));
 }

@@ -1,4 +1,4 @@
-import { isObject } from "../../core/json.ts";
+import { canonicalJson } from "../../core/json.ts";
 import { type Log, withCauses } from "../../core/log.ts";
 import type { SandboxSpec } from "../../sdk/driver.ts";
 import type { LocalDriver, WarmSandbox } from "../../sdk/local/driver.ts";
@@ -79,7 +79,5 @@ export class WarmPool {
 }
 
 function keyOf({ project, policy }: SandboxSpec): string {
-  return JSON.stringify([project, policy], (_, value: unknown) =>
-    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
-  );
+  return canonicalJson([project, policy]);
 }

@@ -1,5 +1,5 @@
 import type { ModelSpec } from "../../../core/capabilities/model.ts";
-import { type JsonObject, parseObject } from "../../../core/json.ts";
+import { isDeeperThan, type JsonObject, parseObject } from "../../../core/json.ts";
 import { type ModelRoute, modelRoutes, type WireFormat } from "../../../core/model/routes.ts";
 import type { HttpRequest } from "../../http/message.ts";
 import { Refusal } from "../../refusal.ts";
@@ -74,7 +74,7 @@ function readBody(route: ModelRoute, bytes: Buffer, demands: Demands): JsonObjec
     throw new Refusal("", `The body can have at most ${MOST_VALUES} commas and brackets.`);
   }
   const body = parseObject(bytes.toString().replace(/^\uFEFF/, ""));
-  if (!body || isTooDeep(body, DEEPEST)) {
+  if (!body || isDeeperThan(DEEPEST, body)) {
     throw new Refusal("", `The body must be one JSON object, not compressed and at most ${DEEPEST} levels deep.`);
   }
   const isOpenAiEmbedding = route.api === "openai" && route.operation === "embed";
@@ -100,9 +100,4 @@ function readQuery({ api }: ModelRoute, text: string): string {
   }
   if (!/^(sse|json)$/.test(query.get("alt") ?? "json")) throw new Refusal("", "In the query, alt must be sse or json.");
   return query.toString();
-}
-
-function isTooDeep(value: unknown, levels: number): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return levels === 0 || Object.values(value).some((item) => isTooDeep(item, levels - 1));
 }
