@@ -2,7 +2,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** These start first, so that none is left to run alone at the end. Vitest itself goes by a file's size. */
-const LONGEST = ["e2e/vm.", "cluster/", "sdk/", "console/", "ci/", "driver/", "pod/", "e2e/"];
+const LONGEST = ["e2e/vm.", "e2e/agents.", "console/", "cluster/", "ci/", "drill/", "docs/", "sdk/", "e2e/"];
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -35,15 +35,13 @@ async function pass(isChosen, { flags = [], env = {}, isHeld = false } = {}) {
   if (status !== 0) process.exitCode = 1;
 }
 
-/** The other tests wait for their servers and sandboxes much of the time, and these fill the gaps. */
-async function beside() {
-  const isHeld = filters.length === 0;
-  await pass(isOnline, { flags: ["--no-file-parallelism"], isHeld });
-  await pass(isQuick, { flags: ["--no-file-parallelism", "--no-isolate"], isHeld });
-}
+const quick = (isHeld) => pass(isQuick, { flags: ["--no-file-parallelism", "--no-isolate"], isHeld });
 
 step(process.execPath, ["scripts/install-for-tests.mjs"]);
-if (filters.length === 0) await Promise.all([pass(isOther), beside()]);
-else await pass(isOther).then(beside);
+// The others wait for their servers and sandboxes much of the time, and the quick ones fill those gaps.
+if (filters.length === 0) await Promise.all([pass(isOther), quick(true)]);
+else await pass(isOther).then(() => quick(false));
 if (!process.env.CORDON_TEST_BACK_END && !process.exitCode)
   await pass(mayRunInVm, { flags: ["--tagsFilter", "vm"], env: { CORDON_TEST_BACK_END: "qemu" } });
+// Never beside another pass, since npm pack writes in dist.
+if (!process.exitCode) await pass(isOnline);
