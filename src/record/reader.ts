@@ -17,12 +17,10 @@ export interface Line {
   isTorn: boolean;
 }
 
-/** A record's lines, in bounded memory. At the end of the file it waits for more while `isGrowing` holds. */
-export async function* readLines(file: string, isGrowing?: () => boolean): AsyncGenerator<Line> {
-  for await (const lines of readLineGroups(file, isGrowing)) for (const line of lines) yield line;
-}
-
-/** The same lines, as many at a time as one read gives, which is faster. Each wait for more gives an empty group. */
+/**
+ * A record's lines in bounded memory, as many at a time as one read gives. At the end of the file it waits for more
+ * while `isGrowing` holds, and each wait gives an empty group.
+ */
 export async function* readLineGroups(
   file: string,
   isGrowing: () => boolean = () => false,

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { readHead } from "../../src/record/head-file.ts";
 import { hostSigner } from "../../src/record/keys.ts";
 import { decodeLine, encodeLine, hashLine } from "../../src/record/line.ts";
-import { readLines } from "../../src/record/reader.ts";
+import { readLineGroups } from "../../src/record/reader.ts";
 import { verifyRecord } from "../../src/record/verify.ts";
 import { appendToRecord } from "../../src/record/writer.ts";
 import { APPLY, denied, finishedRun, newHost, newRun } from "./support.ts";
@@ -133,7 +133,8 @@ test("lines come back as they were written, whatever their length", async () => 
       const text = sizes.map((size) => "x".repeat(size)).join("\n");
       writeFileSync(file, text);
       let read = "";
-      for await (const line of readLines(file)) read += `${line.bytes}${line.isTorn ? "" : "\n"}`;
+      for await (const lines of readLineGroups(file))
+        for (const line of lines) read += `${line.bytes}${line.isTorn ? "" : "\n"}`;
       return read === text;
     }),
   );
