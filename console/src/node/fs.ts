@@ -8,7 +8,10 @@ export const constants = {};
 export {
   unavailable as accessSync,
   unavailable as readFileSync,
+  unavailable as realpathSync,
   unavailable as renameSync,
+  unavailable as statfsSync,
+  unavailable as statSync,
   unavailable as unlinkSync,
   unavailable as writeFileSync,
 };
