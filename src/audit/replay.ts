@@ -7,7 +7,7 @@ import { counted, listed } from "../core/text.ts";
 import { describeAction, type Judged, judgedIn } from "./actions.ts";
 import { type RequestTraits, traitsIn } from "./traits.ts";
 
-export const MAX_CHANGES = 1000;
+const MAX_CHANGES = 1000;
 
 interface Destination {
   host: string;

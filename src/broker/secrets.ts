@@ -1,5 +1,5 @@
 /** A shorter one would be found all over ordinary data. */
-export const SHORTEST_SCRUBBED = 6;
+const SHORTEST_SCRUBBED = 6;
 /** For each capability. Credentials rotate, and the oldest have long expired by then. */
 const MOST_KEPT = 64;
 const MASK = "*".charCodeAt(0);

@@ -75,7 +75,7 @@ export const TOO_LARGE: Malformed = {
   id: null,
   error: { code: ErrorCode.InvalidRequest, message: `A message may have at most ${LIMITS.messageBytes} bytes.` },
 };
-export const NOT_JSON: Malformed = { id: null, error: { code: ErrorCode.ParseError, message: "Parse error" } };
+const NOT_JSON: Malformed = { id: null, error: { code: ErrorCode.ParseError, message: "Parse error" } };
 
 /** Undefined if it is not JSON. */
 export function parseJson(text: string): unknown {

@@ -2,7 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
 
 /** In characters. */
-export const LARGEST_MESSAGE = 64 * 1024 * 1024;
+const LARGEST_MESSAGE = 64 * 1024 * 1024;
 
 /** An event of an event stream, an item of Gemini's streamed array, or the whole of a plain answer. */
 export interface WireMessage {

@@ -8,7 +8,7 @@ import { formatDuration } from "../../core/units.ts";
 /** More than a person could read. */
 export const MOST_WAITING = 50;
 /** Each ask is recorded and synced, so a workload must not be able to make them without end. */
-export const MOST_ASKS = 10_000;
+const MOST_ASKS = 10_000;
 
 export interface Ask {
   id: string;

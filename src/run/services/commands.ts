@@ -6,7 +6,7 @@ import type { Run } from "../run.ts";
 import { type CommandInfo, type CommandSpec, KeptCommand, noSuchCommand } from "./kept-command.ts";
 import { OutputLog } from "./output-log.ts";
 
-export const MOST_RUNNING = 256;
+const MOST_RUNNING = 256;
 const MOST_KEPT = { commands: 512, files: 128, bytes: 512 * 1024 * 1024 };
 
 /** Commands that have ended, oldest first. The oldest are forgotten to keep within bounds. */

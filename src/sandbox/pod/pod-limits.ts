@@ -5,7 +5,7 @@ import type { PodFacts } from "./worker.ts";
 
 const MIB = 1024 * 1024;
 /** The worker and the sandbox's init live in the Pod's cgroup too. */
-export const FOR_THE_WORKER = 128 * MIB;
+const FOR_THE_WORKER = 128 * MIB;
 /** The guest's kernel and tables, rounded up to a machine's size, and the monitor. */
 const FOR_A_VM = 1280 * MIB;
 const LEAST_IN_A_VM = 128 * MIB;

@@ -62,7 +62,7 @@ export class Issuers {
 }
 
 /** Each claim must match one of its patterns. Of a claim that is a list, one item is enough. */
-export function matchesClaims(wanted: ClaimMapping["claims"], payload: JWTPayload): boolean {
+function matchesClaims(wanted: ClaimMapping["claims"], payload: JWTPayload): boolean {
   return Object.entries(wanted).every(([claim, patterns]) =>
     (Object.hasOwn(payload, claim) ? [payload[claim]].flat() : [])
       .filter((value) => ["string", "number", "boolean"].includes(typeof value))
