@@ -18,7 +18,8 @@ export interface ContainerSandboxOptions extends LayoutOptions {
 export async function startContainerSandbox(launcher: Launcher, options: ContainerSandboxOptions): Promise<OwnSandbox> {
   const { scratch, stages, limits } = options;
   const { init } = launcher;
-  const { identity, steps, env, plainEnv, toolEnv, notes, planApart } = await planLayout(options, !existsSync(scratch));
+  const layout = await planLayout(options, !existsSync(scratch), launcher.readStamps);
+  const { identity, steps, env, plainEnv, toolEnv, notes, planApart } = layout;
   const apart = planApart(steps);
   createScratch(scratch, identity);
   limits.create();

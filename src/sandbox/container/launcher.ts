@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { toBackground } from "../../core/background.ts";
 import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import type { ReadStamps } from "../../core/tree.ts";
 import { InitClient } from "../protocol/init-client.ts";
 import { findLauncher } from "./compile.ts";
 import { explainFailure } from "./failures.ts";
@@ -10,6 +11,8 @@ import { explainFailure } from "./failures.ts";
 /** A launcher that waits for its plan, and then is that sandbox's init. */
 export interface Launcher {
   init: InitClient;
+  /** Only until it has its plan. */
+  readStamps: ReadStamps;
   /** Resolves once every process of the sandbox has ended. */
   stop(): Promise<void>;
   /** Until `stop`, it no longer keeps this process from exiting. */
@@ -39,6 +42,7 @@ export async function startLauncher(host: HostContext, isOneOfMany: boolean = fa
   const init = new InitClient(socket, (errno, step) => explainFailure(errno, step, path));
   return {
     init,
+    readStamps: (root, paths) => init.readStamps(root, paths),
     async stop(): Promise<void> {
       child.ref();
       init.close();

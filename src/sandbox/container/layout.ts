@@ -3,7 +3,7 @@ import { CordonError } from "../../core/errors.ts";
 import { isWithin } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { ToolSettings } from "../../core/policy.ts";
-import type { Stage } from "../../core/tree.ts";
+import type { ReadStamps, Stage } from "../../core/tree.ts";
 import { type Field, listField } from "../protocol/frames.ts";
 import type { Apart, ApartPlan } from "./apart.ts";
 import { baseEnvironment } from "./environment.ts";
@@ -48,12 +48,16 @@ export interface Layout {
 }
 
 /** `isFirstStart` is false where an earlier start has left its files. */
-export async function planLayout(options: LayoutOptions, isFirstStart: boolean): Promise<Layout> {
+export async function planLayout(
+  options: LayoutOptions,
+  isFirstStart: boolean,
+  readStamps?: ReadStamps,
+): Promise<Layout> {
   const { host, project, stages, ownFiles } = options;
   const identity = sandboxIdentity(host.user);
   const shown = { project, mounts: options.mounts };
   const image = options.image && (await import("./image-view.ts")).imageView(host, options.image, shown);
-  const view = image ?? (await hostView(host, shown));
+  const view = image ?? (await hostView(host, shown, readStamps));
   const home = host.home === "/" ? `/home/${identity.name}` : host.home;
   const links = Object.entries(options.links ?? {}).map(
     ([path, target]): RootEntry => ({ kind: "symlink", path, target }),

@@ -3,11 +3,11 @@ import { dirname, join } from "node:path";
 import { hasSettled, writeWhole } from "../../../core/files.ts";
 import type { HostContext } from "../../../core/host-context.ts";
 import { VERSION } from "../../../core/version.ts";
-import { Probe, type Stamp, stampValue, statIfPresent } from "./probe.ts";
+import { isUnchanged, Probe, type Seen } from "./probe.ts";
 import type { HostView, HostViewOptions } from "./types.ts";
 
 /** Raise it with any change to what is shown. A plan of another format is made anew. */
-const CACHE_FORMAT = 2;
+const CACHE_FORMAT = 3;
 /** PATH can differ in every shell, so plans share a fixed number of files. */
 const SLOTS = 64;
 
@@ -16,7 +16,7 @@ interface StoredPlan {
   /** The names of the variables that the plan depends on. */
   variables: string[];
   key: string;
-  stamps: Stamp[];
+  seen: Seen;
   view: HostView;
 }
 
@@ -28,7 +28,8 @@ export function cachedPlan(
   plan: (probe: Probe, known: HostContext) => HostView,
 ): HostView {
   const stored = storedPlan(host, options);
-  if (stored) return stored;
+  const current = stored && viewIfCurrent(stored);
+  if (current) return current;
   const startedAt = Date.now();
   const probe = new Probe();
   // The planner gets only what is in the key, so it cannot come to depend on anything else.
@@ -39,7 +40,7 @@ export function cachedPlan(
       version: CACHE_FORMAT,
       variables,
       key: keyOf(known, options),
-      stamps: probe.stamps(),
+      seen: probe.summary(startedAt),
       view,
     });
   }
@@ -65,21 +66,25 @@ function slotOf(key: string): number {
   return hash % SLOTS;
 }
 
-export function storedPlan(host: HostContext, options: HostViewOptions): HostView | undefined {
+/** The plan that was made for these inputs, though the host's files may have changed since. */
+export function storedPlan(host: HostContext, options: HostViewOptions): StoredPlan | undefined {
   try {
     const stored = JSON.parse(readFileSync(fileOf(host, options), "utf8")) as StoredPlan;
     if (stored.version !== CACHE_FORMAT || stored.key !== keyOf(withOnly(host, stored.variables), options))
       return undefined;
-    if (stored.stamps.some((stamp) => stampValue(statIfPresent(stamp[0]), stamp[1]) !== stamp[2])) return undefined;
     for (const entry of stored.view.entries) {
       for (const part of entry.kind === "view" ? entry.mask : [entry]) {
         if (part.kind === "file") part.content = Buffer.from(String(part.content), "base64");
       }
     }
-    return stored.view;
+    return Array.isArray(stored.seen.paths) ? stored : undefined;
   } catch {
     return undefined;
   }
+}
+
+export function viewIfCurrent({ seen, view }: StoredPlan, stamps?: ArrayLike<number>): HostView | undefined {
+  return isUnchanged(seen, stamps) ? view : undefined;
 }
 
 function save(file: string, plan: StoredPlan): void {

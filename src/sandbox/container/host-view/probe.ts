@@ -10,12 +10,19 @@ import {
   type Stats,
 } from "node:fs";
 import { dirname, isAbsolute, join, normalize } from "node:path";
+import { hasSettled } from "../../../core/files.ts";
 
 const MAX_LINKS = 40;
 const MAX_TEXT_BYTES = 1 << 20;
 
-/** What a plan rests on: a path, whether its content mattered or only its kind, and how it was found. */
-export type Stamp = [path: string, content: boolean, value: string];
+/** What a plan rests on. */
+export interface Seen {
+  paths: string[];
+  /** For each path, as `ReadStamps` gives them. */
+  stamps: number[];
+  /** For each path, its mode if nothing else of it mattered, or else 0. */
+  modes: number[];
+}
 
 export interface Link {
   path: string;
@@ -38,9 +45,17 @@ export function statIfPresent(path: string): Stats | undefined {
   }
 }
 
-export function stampValue(stats: Stats | undefined, content: boolean): string {
-  if (!stats) return "";
-  return content || stats.isSymbolicLink() ? `${stats.ino}:${stats.ctimeMs}` : `${stats.mode}`;
+/** Whether all is as it was. `stamps` are those of now, and spare a look at each path whose own have not changed. */
+export function isUnchanged(seen: Seen, stamps: ArrayLike<number> = []): boolean {
+  for (let index = 0; index < seen.paths.length; index++) {
+    const changedAt = seen.stamps[2 * index];
+    const inode = seen.stamps[2 * index + 1];
+    if (stamps[2 * index] === changedAt && stamps[2 * index + 1] === inode) continue;
+    const stats = statIfPresent(seen.paths[index] as string);
+    const mode = seen.modes[index];
+    if (mode ? stats?.mode !== mode : (stats?.ctimeMs ?? 0) !== changedAt || (stats?.ino ?? 0) !== inode) return false;
+  }
+  return true;
 }
 
 /** The start of a file. It follows no link and does not wait, so a FIFO or a huge file cannot stall the start. */
@@ -121,11 +136,19 @@ export class Probe {
   }
 
   /** A listed folder's own stamp already covers which names it holds. */
-  stamps(): Stamp[] {
-    return [...this.seen].flatMap(([path, stats]): Stamp[] => {
-      const content = this.opened.has(path);
-      return content || !this.opened.has(dirname(path)) ? [[path, content, stampValue(stats, content)]] : [];
-    });
+  summary(startedAt: number): Seen {
+    const summary: Seen = { paths: [], stamps: [], modes: [] };
+    for (const [path, stats] of this.seen) {
+      const isOpened = this.opened.has(path);
+      if (!isOpened && this.opened.has(dirname(path))) continue;
+      const mode = stats && !isOpened && !stats.isSymbolicLink() ? stats.mode : 0;
+      const changedAt = stats?.ctimeMs ?? 0;
+      summary.paths.push(path);
+      // A time that could hide another change of mode must never match.
+      summary.stamps.push(mode && !hasSettled(changedAt, startedAt) ? -1 : changedAt, stats?.ino ?? 0);
+      summary.modes.push(mode);
+    }
+    return summary;
   }
 
   /** When the newest of the listed folders and read files last changed. */
