@@ -134,7 +134,8 @@ export class ActionPolicy {
   }
 
   async close(): Promise<void> {
-    this.ending.abort();
+    // Only an ask is announced, and an abort takes a millisecond to load.
+    if (this.desk) this.ending.abort();
     await (await this.desk)?.close();
   }
 

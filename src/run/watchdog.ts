@@ -8,6 +8,11 @@ const DEFAULT_POLL_MS = 1000;
 /** Measuring takes at most about a tenth of the time. */
 const REST_PER_MEASUREMENT = 10;
 
+/** As `performance.now`, which would load ten modules into every start. */
+function now(): number {
+  return process.uptime() * 1000;
+}
+
 function freeSpace(path: string): number {
   const { bavail, bsize } = statfsSync(path);
   return bavail * bsize;
@@ -39,22 +44,21 @@ export class Watchdog {
   }
 
   start(measureDisk: () => Promise<number>, strike: (limit: "time" | "disk") => void): void {
-    const startedAt = performance.now() - this.elapsed;
+    const startedAt = now() - this.elapsed;
     this.setTime = (time) => {
       clearTimeout(this.clock);
-      if (!this.isStopped)
-        this.clock = setTimeout(() => strike("time"), Math.max(0, startedAt + time - performance.now())).unref();
+      if (!this.isStopped) this.clock = setTimeout(() => strike("time"), Math.max(0, startedAt + time - now())).unref();
     };
     if (this.asked.time !== undefined) this.setTime(this.asked.time);
     const isDefault = this.asked.disk === undefined;
     const interval = isDefault ? DEFAULT_POLL_MS : SHORTEST_POLL_MS;
     const check = async (): Promise<void> => {
-      const began = performance.now();
+      const began = now();
       // For the default, the disk's own counter says when it is worth walking the files.
       const mayBeOver = !isDefault || this.freeAtStart - freeSpace(this.folder) > this.diskLimit;
       const isOver = mayBeOver && (await measureDisk()) > this.diskLimit;
       if (isOver && !this.isStopped) strike("disk");
-      else schedule(Math.max(interval, (performance.now() - began) * REST_PER_MEASUREMENT));
+      else schedule(Math.max(interval, (now() - began) * REST_PER_MEASUREMENT));
     };
     const schedule = (delay: number): void => {
       if (!this.isStopped) this.poll = setTimeout(() => check().catch(() => schedule(interval)), delay).unref();

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { CordonError } from "../core/errors.ts";
 import { readTextIfPresent } from "../core/files.ts";
+import { statIfPresent } from "./paths.ts";
 
 /** The version of every file that this layer stores. */
 export const FORMAT = 1;
@@ -14,7 +15,8 @@ export function changesPath(runFolder: string, name: string = ""): string {
 }
 
 export function readStored<T extends Stored>(path: string): T | undefined {
-  const text = readTextIfPresent(path);
+  // Most runs lack most of these files, and a read that throws is slow.
+  const text = statIfPresent(path) && readTextIfPresent(path);
   if (text === undefined) return undefined;
   let stored: T | null;
   try {

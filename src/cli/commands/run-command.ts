@@ -47,7 +47,6 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
   );
   const writeFailure = await attachment.detach();
   await control.drained();
-  await run.close();
 
   const errors = [...outcome.errors];
   if (writeFailure) errors.push(new CordonError(`Some of the command's output was lost: ${writeFailure.message}`));
@@ -59,6 +58,9 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
     ...findingLines(outcome, Boolean(quiet)),
     ...(quiet ? [] : summaryLines(parts, outcome, willApply)),
   );
+  // The sandbox has been deleting its files meanwhile. Node would set up this stream as it closes the sandbox's socket.
+  void process.stderr;
+  await run.close();
   if (!willApply) return exitCode;
   const { applyRun } = await import("./changes-apply.ts");
   await applyRun(host, { run: parts.store.find(parts.info.id), folder: parts.folder });

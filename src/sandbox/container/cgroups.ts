@@ -22,8 +22,9 @@ export function findCgroupParents(
   mount: string = "/sys/fs/cgroup",
 ): Partial<Record<CgroupLimit, CgroupParent>> {
   const lines = membership.split("\n").flatMap((line) => {
-    const [, controllers, path] = /^\d+:([^:]*):(\/.*)$/.exec(line) ?? [];
-    return controllers === undefined || path === undefined ? [] : [{ controllers, path }];
+    const [, controllers = "", ...rest] = line.split(":");
+    const path = rest.join(":");
+    return path.startsWith("/") ? [{ controllers, path }] : [];
   });
   const unifiedPath = lines.find(({ controllers }) => controllers === "")?.path;
   const unified = unifiedPath === undefined ? undefined : unifiedParent(mount, unifiedPath);
@@ -86,8 +87,9 @@ export class Cgroup {
     if (this.limit === "cpus") return false;
     const file =
       this.limit === "processes" ? "pids.events" : this.version === 1 ? "memory.oom_control" : "memory.events";
-    const counter = this.limit === "processes" ? /^max [1-9]/m : /^oom_kill [1-9]/m;
-    return counter.test(readFileSync(join(this.folder, file), "utf8"));
+    const counter = this.limit === "processes" ? "max " : "oom_kill ";
+    const lines = readFileSync(join(this.folder, file), "utf8").split("\n");
+    return lines.some((line) => line.startsWith(counter) && line !== `${counter}0`);
   }
 
   private settings(value: number): [file: string, text: string, optional?: boolean][] {

@@ -8,22 +8,24 @@ import type { Repository } from "./repository.ts";
 /** Where git looks for a person's own ignore patterns, relative to HOME. */
 export const EXCLUDES_FILE = ".config/git/ignore";
 
-const HARMLESS = new RegExp(
-  `^(${[
-    "(user|author|committer)\\.(name|email)",
-    "init\\.defaultbranch",
-    "core\\.(autocrlf|eol|safecrlf|quotepath|whitespace|abbrev|commentchar)",
-    "pull\\.(rebase|ff)",
-    "push\\.(default|autosetupremote|followtags)",
-    "fetch\\.prune",
-    "merge\\.(ff|conflictstyle)",
-    "rebase\\.(autosquash|autostash|updaterefs)",
-    "diff\\.(algorithm|renames|colormoved)",
-    "(branch|tag)\\.sort",
-    "rerere\\.enabled",
-    "color\\.ui",
-  ].join("|")})$`,
-);
+/** By section. */
+const HARMLESS: Record<string, string[]> = {
+  user: ["name", "email"],
+  author: ["name", "email"],
+  committer: ["name", "email"],
+  init: ["defaultbranch"],
+  core: ["autocrlf", "eol", "safecrlf", "quotepath", "whitespace", "abbrev", "commentchar"],
+  pull: ["rebase", "ff"],
+  push: ["default", "autosetupremote", "followtags"],
+  fetch: ["prune"],
+  merge: ["ff", "conflictstyle"],
+  rebase: ["autosquash", "autostash", "updaterefs"],
+  diff: ["algorithm", "renames", "colormoved"],
+  branch: ["sort"],
+  tag: ["sort"],
+  rerere: ["enabled"],
+  color: ["ui"],
+};
 
 const INSIDE: ConfigEntry[] = [
   // Owners and inode numbers differ inside, which would make git read every file again.
@@ -52,12 +54,17 @@ export async function userGitSettings(
   for (const file of host.env.GIT_CONFIG_NOSYSTEM ? own : [system, ...own]) {
     entries.push(...(await readWithIncludes(resolve(host.cwd, file), host, repository, searchPath)));
   }
-  const kept = [...entries.filter(({ name }) => HARMLESS.test(name)), ...identityFromEnv(host), ...INSIDE];
+  const kept = [...entries.filter(isHarmless), ...identityFromEnv(host), ...INSIDE];
   const homeFiles: Record<string, string> = { ".gitconfig": formatConfig(kept) };
   const excludesFile = configValue(entries, "core.excludesfile")?.replace(/^~(?=\/)/, () => host.home);
   const excludes = readRegularFile(resolve(host.home, excludesFile ?? join(configHome, "ignore")));
   if (excludes) homeFiles[EXCLUDES_FILE] = excludes;
   return { tools: { env: {}, homeFiles }, hooksPath: configValue(entries, "core.hookspath") };
+}
+
+function isHarmless({ name }: ConfigEntry): boolean {
+  const [section = ""] = name.split(".");
+  return Object.hasOwn(HARMLESS, section) && HARMLESS[section]?.includes(name.slice(section.length + 1)) === true;
 }
 
 function identityFromEnv({ env }: HostContext): ConfigEntry[] {
