@@ -44,20 +44,20 @@ function removeOldest(parent) {
 }
 
 /**
- * Returns a function from a chunk's name to its cache. When the command has succeeded, each of `scripts` that had none
+ * `read` gives a chunk's cache. On `save`, or when the command has succeeded, each of `scripts` that had none
  * gets one. A cache holds what one command compiled, so each `purpose` has its own.
  */
 exports.openOwnCaches = (dist, purpose, scripts) => {
   const state = process.platform === "linux" && stateFolder(process.env);
   // V8 compares only the length of a source. Any new build or install changes this.
   const build = state && fs.statSync(`${dist}/start.js`, { throwIfNoEntry: false });
-  if (!build) return () => undefined;
+  if (!build) return { read() {}, save() {} };
   const parent = `${state}/cache/code`;
   const folder = `${parent}/${process.version}-${process.arch}-${build.ino}-${build.ctimeMs}`;
 
-  process.once("exit", (status) => {
+  const save = () => {
     const uncached = [...scripts].filter(([, script]) => script.cachedDataRejected !== false);
-    if (status !== 0 || uncached.length === 0) return;
+    if (uncached.length === 0) return;
     try {
       if (!isPrivate(fs.statSync(state, { throwIfNoEntry: false }))) return;
       if (fs.mkdirSync(folder, { recursive: true, mode: 0o700 })) removeOldest(parent);
@@ -67,6 +67,7 @@ exports.openOwnCaches = (dist, purpose, scripts) => {
     } catch {
       // The next start is only slower.
     }
-  });
-  return (name) => read(`${folder}/${purpose}-${name}`);
+  };
+  process.once("exit", (status) => status === 0 && save());
+  return { read: (name) => read(`${folder}/${purpose}-${name}`), save };
 };

@@ -15,7 +15,7 @@ import type { Authority } from "../gateway/authority.ts";
 import type { BrokerLink } from "../gateway/brokered.ts";
 import type { Destination } from "../gateway/decide.ts";
 import { noTools } from "../policy/tools.ts";
-import type { BrokerLender } from "./broker/lender.ts";
+import type { BrokerSource } from "./broker/lender.ts";
 import type { BrokerSession } from "./broker/session.ts";
 
 /** What the broker needs of the other layers. */
@@ -32,14 +32,14 @@ export class RunCapabilities implements BrokerLink {
   tools: ToolSettings = noTools();
   private readonly run: string;
   private readonly host: HostContext;
-  private readonly lender: BrokerLender | undefined;
+  private readonly source: BrokerSource | undefined;
   private readonly remote: (() => BrokerSession) | undefined;
   private session: BrokerSession | undefined;
   private isClosed = false;
 
   /** With `remote`, no process is started here. */
-  constructor(run: string, host: HostContext, lender?: BrokerLender, remote?: () => BrokerSession) {
-    this.lender = lender;
+  constructor(run: string, host: HostContext, source?: BrokerSource, remote?: () => BrokerSession) {
+    this.source = source;
     this.remote = remote;
     this.run = run;
     this.host = host;
@@ -107,8 +107,8 @@ export class RunCapabilities implements BrokerLink {
   }
 
   private async openSession(network: NetworkPolicy): Promise<BrokerSession> {
-    const { run, host, lender } = this;
-    const session = this.remote?.() ?? new (await import("./broker/child-session.ts")).ChildSession(run, host, lender);
+    const { run, host, source } = this;
+    const session = this.remote?.() ?? new (await import("./broker/child-session.ts")).ChildSession(run, host, source);
     try {
       await session.open(network);
       if (this.isClosed) throw new CordonError("The run has ended.");

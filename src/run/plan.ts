@@ -16,7 +16,7 @@ import { mergeTools } from "../policy/tools.ts";
 import type { PreparedImage } from "../sandbox/image/types.ts";
 import { planOwnWorkspace, planWorkspace, type WorkspacePlan } from "../workspace/plan.ts";
 import { findProject, type Project } from "../workspace/project.ts";
-import type { BrokerLender } from "./broker/lender.ts";
+import type { BrokerSource } from "./broker/lender.ts";
 import type { PodOptions } from "./pod/run-pod.ts";
 import { scratchOf } from "./scratch.ts";
 import { type SelectedRun, selectRun } from "./select.ts";
@@ -46,7 +46,7 @@ export interface RunRequest {
   /** Takes the place of `from`: a run as it once was. */
   snapshot?: SelectedRun;
   /** Left out: the run has a broker to itself. */
-  brokers?: BrokerLender;
+  brokers?: BrokerSource;
   /** Has the run wait, built but with an empty record, until someone claims it. */
   standby?: Standby;
   /** Left out: the sandbox is on this machine. */
@@ -87,11 +87,17 @@ const NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 /** With no network, npm would spend more than a minute on retries before it says so. */
 export const OFFLINE_TOOLS: ToolSettings = { env: { npm_config_fetch_retries: "0" }, homeFiles: {} };
 
+export interface PlanHelpers {
+  readStamps?: ReadStamps;
+  /** Hears the policy as soon as it is known. */
+  onPolicy?(policy: Policy): Promise<void>;
+}
+
 export async function planRun(
   host: HostContext,
   store: RunStore,
   request: RunRequest,
-  readStamps?: ReadStamps,
+  { readStamps, onPolicy }: PlanHelpers = {},
 ): Promise<RunPlan> {
   const named = request.snapshot ?? (request.from === undefined ? undefined : selectRun(host, request.from));
   const own = request.own ?? (named?.run.own && { base: named.run.own.base });
@@ -111,6 +117,7 @@ export async function planRun(
           host,
         );
   const { policy } = loaded;
+  await onPolicy?.(policy);
   if (!own) store.prepare(project.root);
   if (request.name !== undefined) checkName(store, request.name);
   const continued = request.knowsAgents && !named && request.continue === undefined ? policy.agent?.name : undefined;

@@ -3,7 +3,7 @@ import { DenialTally } from "../audit/denials.ts";
 import type { Emit } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { Enforcement } from "../core/limits.ts";
-import type { ToolSettings } from "../core/policy.ts";
+import type { Policy, ToolSettings } from "../core/policy.ts";
 import { ownIdentity } from "../core/process-identity.ts";
 import type { TappedRequest } from "../core/tap.ts";
 import { HOME_TREE, type TreeEntry } from "../core/tree.ts";
@@ -87,7 +87,17 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
   const undo: (() => unknown)[] = launcher ? [launcher.stop] : [];
   try {
     const store = new RunStore(host.stateDir);
-    const plan = await planRun(host, store, request, launcher?.init.readStamps.bind(launcher.init));
+    let { brokers } = request;
+    const plan = await planRun(host, store, request, {
+      readStamps: launcher?.readStamps,
+      // A broker takes longer to start than all the rest. It holds nothing until it is asked to prepare.
+      async onPolicy({ capabilities }: Policy): Promise<void> {
+        if (brokers || request.pods || !capabilities?.length) return;
+        const own = (await import("./broker/lender.ts")).ownBroker();
+        undo.push(() => own.borrow().stop());
+        brokers = own;
+      },
+    });
     // Before the run exists, so that a first boot that is interrupted leaves none behind.
     if (launcher && plan.policy.isolation === "vm")
       await (await import("./vm.ts")).prepareVm(host, plan.policy, request.progress);
@@ -119,7 +129,7 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
     const basics = { host, store, info, folder, plan };
     const { pods, signal } = request;
     const pod = pods && (await (await import("./pod/run-pod.ts")).RunPod.claim(basics, pods, undo, signal));
-    return await joinLayers({ ...basics, pod }, request, launcher, undo);
+    return await joinLayers({ ...basics, pod }, { ...request, brokers }, launcher, undo);
   } catch (error) {
     for (const step of undo.reverse())
       await Promise.resolve()

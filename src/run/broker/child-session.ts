@@ -4,10 +4,10 @@ import type { BrokeredDestination, Capability } from "../../core/capability.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { NetworkPolicy, ToolSettings } from "../../core/policy.ts";
-import type { BrokerLender } from "./lender.ts";
+import { type BrokerSource, ownBroker } from "./lender.ts";
 import type { Handlers } from "./link.ts";
 import type { SupervisorCalls } from "./messages.ts";
-import { BrokerProcess } from "./process.ts";
+import type { BrokerProcess } from "./process.ts";
 import type { BrokerSession, PlainCalls } from "./session.ts";
 
 /** How long a broker that has hung can hold up the end of a run. */
@@ -19,14 +19,14 @@ const REVOKING_MS = 5000;
 export class ChildSession implements BrokerSession {
   private readonly run: string;
   private readonly host: HostContext;
-  private readonly lender: BrokerLender | undefined;
+  private readonly source: BrokerSource;
   private readonly broker: BrokerProcess;
 
-  constructor(run: string, host: HostContext, lender?: BrokerLender) {
+  constructor(run: string, host: HostContext, source: BrokerSource = ownBroker()) {
     this.run = run;
     this.host = host;
-    this.lender = lender;
-    this.broker = lender?.borrow() ?? new BrokerProcess();
+    this.source = source;
+    this.broker = source.borrow();
   }
 
   get isAlive(): boolean {
@@ -90,7 +90,6 @@ export class ChildSession implements BrokerSession {
     clearTimeout(deadline);
     // No use can be judged or recorded after this, so a shared broker that is late can do nothing in the run's name.
     broker.runs.delete(this.run);
-    if (this.lender) this.lender.giveBack(broker);
-    else broker.stop();
+    this.source.giveBack(broker);
   }
 }

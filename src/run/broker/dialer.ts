@@ -1,20 +1,19 @@
 import type { Socket } from "node:net";
-import { createSecureContext, type SecureContext, type TLSSocket } from "node:tls";
+import type { SecureContext, TLSSocket } from "node:tls";
 import type { Endpoint, TlsSettings } from "../../broker/provider.ts";
 import type { Dialer } from "../../broker/upstream.ts";
 import { CordonError } from "../../core/errors.ts";
 import { insideName } from "../../core/host.ts";
 import type { NetworkPolicy } from "../../core/policy.ts";
 import { classifyAddress, interfaceAddresses } from "../../gateway/addresses.ts";
-import { Admission } from "../../gateway/admission.ts";
+import type { Admission } from "../../gateway/admission.ts";
 import { decideDestination, proxyFor } from "../../gateway/decide.ts";
 import { dial } from "../../gateway/dial.ts";
 import { DEFAULT_LIMITS } from "../../gateway/limits.ts";
-import { connectTls, rootList } from "../../gateway/server-tls.ts";
 
 /** Gives the broker the gateway's care in dialling, in its own process: deny list, ceiling, address classes, proxy. */
 export class BrokerDialer implements Dialer {
-  private readonly admission = new Admission({});
+  private admission: Admission | undefined;
   private readonly checked = new Set<string>();
   private network: NetworkPolicy;
   private roots: SecureContext | undefined;
@@ -42,10 +41,13 @@ export class BrokerDialer implements Dialer {
     const destination = { host: insideName(endpoint.host), port: endpoint.port };
     const policy = this.opening(endpoint);
     const proxy = isExposed ? undefined : proxyFor(policy, destination.host);
+    // This and TLS are loaded late, since the run's start waits for the broker's.
+    const { Admission } = await import("../../gateway/admission.ts");
+    this.admission ??= new Admission({});
     const admitted = await this.admission.check(policy, destination, proxy !== undefined, signal);
     if (admitted.kind === "refused") throw new CordonError(admitted.decision.reason);
     if (proxy) {
-      const services = { policy: () => policy, limits: DEFAULT_LIMITS, roots: async () => this.trusted() };
+      const services = { policy: () => policy, limits: DEFAULT_LIMITS, roots: () => this.trusted() };
       return (await import("../../gateway/proxy.ts")).dialThrough(proxy, destination, services, signal);
     }
     if (admitted.kind === "unresolved") throw new Error(admitted.error);
@@ -53,13 +55,17 @@ export class BrokerDialer implements Dialer {
     return dial(addresses, destination.port, DEFAULT_LIMITS.dialTime, signal);
   }
 
-  secure(socket: Socket, host: string, { ca, cert, key }: TlsSettings, signal: AbortSignal): Promise<TLSSocket> {
-    const roots = ca || cert ? createSecureContext({ ca: ca ?? rootList(this.network.ca), cert, key }) : this.trusted();
+  async secure(socket: Socket, host: string, { ca, cert, key }: TlsSettings, signal: AbortSignal): Promise<TLSSocket> {
+    const { createSecureContext } = await import("node:tls");
+    const { connectTls, rootList } = await import("../../gateway/server-tls.ts");
+    const roots =
+      ca || cert ? createSecureContext({ ca: ca ?? rootList(this.network.ca), cert, key }) : await this.trusted();
     return connectTls(socket, { host, roots, protocols: [], time: DEFAULT_LIMITS.dialTime, signal });
   }
 
-  private trusted(): SecureContext {
-    this.roots ??= createSecureContext({ ca: rootList(this.network.ca) });
+  private async trusted(): Promise<SecureContext> {
+    const { trustedRoots } = await import("../../gateway/server-tls.ts");
+    this.roots ??= trustedRoots(this.network.ca);
     return this.roots;
   }
 

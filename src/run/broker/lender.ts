@@ -3,8 +3,19 @@ import { BrokerProcess } from "./process.ts";
 /** Starting one takes several times as long as a sandbox does. */
 const LINGERING_MS = 10_000;
 
+export interface BrokerSource {
+  borrow(): BrokerProcess;
+  giveBack(broker: BrokerProcess): void;
+}
+
+/** A broker for one run. Its process starts now, and ends when it is given back. */
+export function ownBroker(): BrokerSource {
+  const broker = new BrokerProcess();
+  return { borrow: () => broker, giveBack: () => broker.stop() };
+}
+
 /** One broker's process for many runs. It ends soon after the last of them, and keeps no program from exiting. */
-export class BrokerLender {
+export class BrokerLender implements BrokerSource {
   private readonly isBackground: boolean;
   private broker: BrokerProcess | undefined;
   private borrowers = 0;

@@ -7,7 +7,9 @@ import { type Handlers, Link } from "./link.ts";
 import type { BrokerCalls, SupervisorCalls } from "./messages.ts";
 import { runOver } from "./run-over.ts";
 
-export function main(): void {
+/** `onWarm` is called once, when the code that a run's start needs has been compiled. */
+export function main(onWarm?: () => void): void {
+  let isWarm = false;
   const transport = new Socket({ fd: 3 }).on("close", () => process.exit());
   const runs = new Map<string, { run: BrokeredRun; dialer: BrokerDialer }>();
   const named = (id: string): { run: BrokeredRun; dialer: BrokerDialer } => {
@@ -30,7 +32,12 @@ export function main(): void {
     setNetwork: ({ run }, network) => named(run).dialer.setNetwork(network),
     prepare: ({ run }, capabilities) => named(run).run.prepare(capabilities),
     settings: ({ run }, holder) => named(run).run.settingsOf(holder),
-    begin: ({ run }) => named(run).run.begin(),
+    async begin({ run }) {
+      const destinations = await named(run).run.begin();
+      if (!isWarm) onWarm?.();
+      isWarm = true;
+      return destinations;
+    },
     grants: ({ run }) => named(run).run.statuses(),
     delegate: ({ run }, request, by) => named(run).run.delegate(request, by),
     revoke: ({ run }, grant, by) => named(run).run.revoke(grant, by),

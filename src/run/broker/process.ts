@@ -15,10 +15,12 @@ export class BrokerProcess {
   private readonly transport: Socket;
 
   constructor() {
+    // These only say where the code and its caches are.
+    const { CORDON_DIST, CORDON_HOME, XDG_STATE_HOME, HOME } = process.env;
     // A session of its own keeps the terminal's signals away. Its stderr could quote a credential, so it has none.
     const child = spawn(process.execPath, [join(PACKAGE_ROOT, "bin/broker.js")], {
       stdio: ["ignore", "ignore", "ignore", "pipe"],
-      env: { CORDON_DIST: process.env.CORDON_DIST },
+      env: { CORDON_DIST, CORDON_HOME, XDG_STATE_HOME, HOME },
       cwd: "/",
       detached: true,
     });
