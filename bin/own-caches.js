@@ -1,6 +1,7 @@
 // V8's code caches for a Node other than the build's. A package ships none, and its folder may be read-only, so they go
 // in the user's state folder. V8 runs a cache unchecked, so only a whole file that this user wrote is used.
 const fs = require("node:fs");
+const { basename } = require("node:path");
 
 const KEPT_FOLDERS = 8;
 const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
@@ -54,6 +55,7 @@ exports.openOwnCaches = (dist, purpose, scripts) => {
   if (!build) return { read() {}, save() {} };
   const parent = `${state}/cache/code`;
   const folder = `${parent}/${process.version}-${process.arch}-${build.ino}-${build.ctimeMs}`;
+  const cacheFile = (chunk) => `${folder}/${purpose}-${basename(chunk)}`;
 
   const save = () => {
     const uncached = [...scripts].filter(([, script]) => script.cachedDataRejected !== false);
@@ -62,12 +64,12 @@ exports.openOwnCaches = (dist, purpose, scripts) => {
       if (!isPrivate(fs.statSync(state, { throwIfNoEntry: false }))) return;
       if (fs.mkdirSync(folder, { recursive: true, mode: 0o700 })) removeOldest(parent);
       for (const [file, script] of uncached) {
-        write(`${folder}/${purpose}-${file.slice(dist.length + 1)}`, script.createCachedData());
+        write(cacheFile(file), script.createCachedData());
       }
     } catch {
       // The next start is only slower.
     }
   };
   process.once("exit", (status) => status === 0 && save());
-  return { read: (name) => read(`${folder}/${purpose}-${name}`), save };
+  return { read: (name) => read(cacheFile(name)), save };
 };

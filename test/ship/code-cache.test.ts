@@ -33,6 +33,9 @@ test("another Node than the build's keeps a cache in the state folder, and takes
   expect([await cacheUse(run), await cacheUse(run)]).toEqual(["none", "used"]);
 
   const [folder] = readdirSync(join(world.state, "cache/code"));
+  const kept = readdirSync(join(world.state, "cache/code", folder));
+  // `ls` loads chunks beyond the first file.
+  expect(kept.filter((name) => name.startsWith("other-")).length).toBeGreaterThan(1);
   const file = join(world.state, "cache/code", folder, "run-start.js");
   truncateSync(file, statSync(file).size >> 1);
   expect([await cacheUse(run), await cacheUse(run)]).toEqual(["rejected", "used"]);
