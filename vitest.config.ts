@@ -1,8 +1,11 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-/** These start first, so that none is left to run alone at the end. Vitest itself goes by a file's size. */
-const LONGEST = ["e2e/vm.", "e2e/agents.", "console/", "cluster/", "ci/", "drill/", "docs/", "sdk/", "e2e/"];
+/**
+ * These start first, so that none is left to run alone at the end. Vitest itself goes by a file's size.
+ * The cluster's leases are short, so its tests wait until the quick files no longer run beside them.
+ */
+const LONGEST = ["e2e/vm.", "e2e/agents.", "console/", "ci/", "drill/", "docs/", "sdk/", "e2e/", "cluster/"];
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
