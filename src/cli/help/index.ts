@@ -12,7 +12,7 @@ export const GROUPS: Record<string, string[]> = {
   "Servers and clusters:": ["serve", "token", "broker", "worker"],
   "This command:": ["completion", "help"],
 };
-const WIDEST_ALIGNED = 46;
+const COLUMNS = 80;
 
 export function subcommandOf(command: Command, word: string): Command | undefined {
   return command.commands.find((one) => one.name() === word || one.aliases().includes(word));
@@ -51,9 +51,8 @@ function commandAt(command: Command, [word, ...rest]: string[]): Command {
 }
 
 function exampleText(examples: Example[]): string {
-  const width = Math.max(...examples.map(([line]) => (line.length > WIDEST_ALIGNED ? 0 : line.length)));
-  const lines = examples.map(([line, about]) =>
-    line.length > WIDEST_ALIGNED ? `  # ${about}\n  ${line}` : `  ${line.padEnd(width)}  # ${about}`,
-  );
-  return `\nExamples:\n${lines.join("\n")}`;
+  const width = Math.max(...examples.map(([line]) => line.length));
+  const beside = examples.map(([line, about]) => `  ${line.padEnd(width)}  # ${about}`);
+  const above = examples.map(([line, about]) => `  # ${about}\n  ${line}`);
+  return `\nExamples:\n${(beside.every((line) => line.length <= COLUMNS) ? beside : above).join("\n")}`;
 }
