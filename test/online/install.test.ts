@@ -7,6 +7,7 @@ import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../scripts/steps.mjs";
 import { NODE_LTS } from "../../scripts/test-tools.mjs";
+import { VERSION } from "../../src/core/version.ts";
 import { ONE_USER, World } from "../e2e/world.ts";
 import { useRegistry } from "./registry.ts";
 
@@ -22,6 +23,7 @@ const PLACES = [
 const PROJECT = {
   ".gitignore": "node_modules\n",
   "package.json": JSON.stringify({ name: "app", scripts: { test: "node check.cjs" }, dependencies: { ms: "2" } }),
+  "show-key": "echo $ANTHROPIC_API_KEY",
   "check.cjs": 'require("fs").writeFileSync("result.txt", String(require("ms")("2s")));',
 };
 const SDK_PROGRAM = `import { type Policy, Sandbox } from "cordon";
@@ -35,27 +37,27 @@ export const wrong: Policy = { network: { alow: [] } };
 `;
 
 let shared = "";
-let tarball = "";
+let packed = "";
 const inShared = (program: string, ...args: string[]) =>
   execFileSync(program, args, { cwd: shared, encoding: "utf8", stdio: "pipe" });
 
-beforeAll(() => {
-  shared = mkdtempSync(join(tmpdir(), "cordon-install-"));
-  if (IS_EVERY) {
-    inShared("git", "clone", "-q", "--no-local", "--depth=1", ROOT, "clone");
-    inShared("git", "clone", "-q", "--bare", "clone", "cordon.git");
-  }
+function tarball() {
+  if (packed) return packed;
+  if (IS_EVERY) inShared("git", "clone", "-q", "--no-local", "--depth=1", ROOT, "clone");
   execFileSync("npm", ["pack", "--pack-destination", shared], {
     cwd: IS_EVERY ? `${shared}/clone` : ROOT,
     stdio: "pipe",
   });
-  tarball = join(
-    shared,
-    readdirSync(shared).find((name) => name.endsWith(".tgz")),
-  );
   rmSync(join(shared, "clone"), { recursive: true, force: true });
+  packed = join(shared, `cordon-${VERSION}.tgz`);
+  return packed;
+}
+
+beforeAll(() => {
+  shared = mkdtempSync(join(tmpdir(), "cordon-install-"));
+  if (IS_EVERY) inShared("git", "clone", "-q", "--bare", "--no-local", "--depth=1", ROOT, "cordon.git");
   inShared("chown", "-R", `${ONE_USER.uid}:${ONE_USER.gid}`, ".");
-}, SLOW);
+});
 afterAll(() => rmSync(shared, { recursive: true, force: true }));
 
 function userWith(node: string) {
@@ -91,8 +93,11 @@ async function expectWorking(world: World, node: string) {
   const version = execFileSync(node, ["--version"], { encoding: "utf8" }).trim();
   expect(readdirSync(join(world.state, "cache/code"))).toEqual([expect.stringContaining(version)]);
 
-  // What is read only now and then: a preset, the console, the broker with its WebAssembly.
-  expect((await world.ok("policy", "show", "--agent", "claude")).stdout).toContain("api.anthropic.com");
+  // What is read only now and then: a preset, the broker, the console.
+  const token = await world.host("cordon run --agent opencode -- sh ./show-key", {
+    env: { ANTHROPIC_API_KEY: "made-up" },
+  });
+  expect(token).toMatch(/^(?!made-up)./);
   const ui = await world.spawn([world.bin, "ui"]).sees(/http:\/\/\S+/);
   expect((await fetch(/http:\/\/[^/\s]+/.exec(ui.stdout + ui.stderr)[0])).status).toBe(200);
 
@@ -107,9 +112,9 @@ async function expectWorking(world: World, node: string) {
   expect(world.has("../compiled")).toBe(false);
 }
 
-test("the package holds what is read at run time, its manual and the licences, and no more", () => {
-  const paths = inShared("tar", "-tzf", tarball).replaceAll("package/", "").trim().split("\n");
-  const inPackage = (path: string) => execFileSync("tar", ["-xzOf", tarball, `package/${path}`], { maxBuffer: 1e8 });
+test("the package holds what is read at run time, its manual and the licences, and no more", { timeout: SLOW }, () => {
+  const paths = inShared("tar", "-tzf", tarball()).replaceAll("package/", "").trim().split("\n");
+  const inPackage = (path: string) => execFileSync("tar", ["-xzOf", tarball(), `package/${path}`], { maxBuffer: 1e8 });
   const tops = new Set(paths.map((path) => path.replace(/^((dist\/)?[^/]+).*/, "$1")));
   const built = ["THIRD-PARTY.txt", "cli", "console", "native", "sdk", "types"].map((name) => `dist/${name}`);
   expect([...tops].sort()).toEqual(
@@ -136,7 +141,7 @@ for (const [place, node, flags] of IS_EVERY ? PLACES : PLACES.slice(0, 2)) {
   describe.skipIf(!existsSync(node))(`${place} (the LTS needs micromamba)`, { timeout: SLOW }, () => {
     test("the tarball runs the README's example and the SDK, with no script and no compiler", async () => {
       const { world, npm } = userWith(node);
-      await npm(`install --ignore-scripts ${flags} ${tarball}`);
+      await npm(`install --ignore-scripts ${flags} ${tarball()}`);
       await expectWorking(world, node);
     });
     if (!IS_EVERY) return;
