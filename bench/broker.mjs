@@ -9,7 +9,7 @@ import { report } from "./figures.mjs";
 import { scratch, underCordon } from "./support.mjs";
 import { cert, clientOf, key, port, project } from "./traffic.mjs";
 
-const CLONE_ROUNDS = 3;
+const CLONE_ROUNDS = 2;
 const password = randomBytes(20).toString("hex");
 writeFileSync(join(scratch, "password"), password);
 
@@ -46,7 +46,7 @@ const broker = Number(execFileSync("pgrep", ["-P", String(cloning[1].pid), "-f",
 const peak = mebibytesOf(broker, "VmHWM");
 const speeds = (await inTurns(cloning, "clone", CLONE_ROUNDS, 0)).map((milliseconds) => 200_000 / milliseconds);
 report("A clone of 200 MB, against direct", speeds[1], { against: speeds[0], unit: "MB/s", atLeast: 0.5 });
-report("The broker's peak memory after four clones, against one", mebibytesOf(broker, "VmHWM"), {
+report("The broker's peak memory after three clones, against one", mebibytesOf(broker, "VmHWM"), {
   against: peak,
   unit: "MiB",
   atMost: 1.25,

@@ -17,6 +17,7 @@ function inCordon(limits, more) {
 
 // The peer cannot pin a name, so it is given the address. Neither side then looks anything up on the host.
 const byAddress = clientOf(`https://127.0.0.1:${port}`);
+// With a socket as its stdin, the peer's bash runs ~/.bashrc, so it gets a HOME that has none.
 const inPeer = (terminateTls) =>
   startClient(underPeer(project, byAddress, { allow: [`127.0.0.1:${port}`], terminateTls }), project, {
     ...TRUST,

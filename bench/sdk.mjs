@@ -16,7 +16,7 @@ import { env, median, newProject, runParts } from "./support.mjs";
 const ROUNDS = 11;
 const FLOOD = 100_000;
 const IDLE = 200;
-const IN_A_ROW = 2000;
+const [FURTHER, LANES] = [2000, 4];
 /** Lets the kernel, and each side, finish what the last round left to do. */
 const REST_MS = 40;
 
@@ -73,6 +73,7 @@ async function speed() {
   const { SandboxManager } = await import(PEER_LIBRARY);
   await SandboxManager.initialize(peerSettings(cwd, { allow: policy.network.allow }));
   const [bwrap, ...confined] = underBubblewrap(cwd, ["true"]);
+  // With a socket as its stdin, which is what Node's pipes are, the peer's bash would first run ~/.bashrc.
   const throughPeer = async () => {
     await exited(spawn(await SandboxManager.wrapWithSandbox("true"), { shell: true, env, stdio: "ignore" }));
     SandboxManager.cleanupAfterCommand();
@@ -154,7 +155,10 @@ async function idle() {
 
 async function growth() {
   const after = async (count) => {
-    for (let round = 0; round < count; round++) await useAndStop(await driver.create({ policy }));
+    const lane = async () => {
+      for (let round = 0; round < count / LANES; round++) await useAndStop(await driver.create({ policy }));
+    };
+    await Promise.all(Array.from({ length: LANES }, lane));
     await sleep(500);
     collect();
     const { heapUsed, external, rss } = process.memoryUsage();
@@ -165,7 +169,7 @@ async function growth() {
     };
   };
   // By then the driver keeps as many ended commands as it ever will.
-  const [first, last] = [await after(600), await after(IN_A_ROW)];
+  const [first, last] = [await after(600), await after(FURTHER)];
   report("Heap after 2,000 more sandboxes, against that after 600", last.heap, {
     against: first.heap,
     unit: "MB",

@@ -60,13 +60,6 @@ export function timeInTurns(commands, rounds, warmUps = 3) {
   return times.map(median);
 }
 
-export function report(name, value, base, unit, goal) {
-  const ratio = value / base;
-  const verdict = goal === undefined ? "" : `goal ${goal.toFixed(2)}: ${ratio <= goal ? "met" : "MISSED"}`;
-  const figures = `${value.toFixed(1)} / ${base.toFixed(1)} ${unit}`;
-  console.log(`${name.padEnd(52)} ${ratio.toFixed(2).padStart(6)}  ${figures.padEnd(20)} ${verdict}`.trimEnd());
-}
-
 /** Waits until no run has files left to delete, which would take from the next one's time. */
 export async function untilTidy() {
   const live = join(env.CORDON_HOME, "live");

@@ -63,6 +63,10 @@ async function inARow(count, task) {
   for (let done = 0; done < count; done++) await task();
 }
 
+function inLanes(count, task) {
+  return Promise.all(Array.from({ length: AT_ONCE }, () => inARow(count / AT_ONCE, task)));
+}
+
 /** Carries out each line `TASK AMOUNT` of stdin, and prints a figure for it. */
 async function work(url) {
   const keptAlive = newAgent({ keepAlive: true });
@@ -96,8 +100,7 @@ async function work(url) {
       return times.toSorted((a, b) => a - b)[count >> 1];
     },
     requests: (count) => perSecond(count, () => inARow(count, fetchOne)),
-    requestsAtOnce: (count) =>
-      perSecond(count, () => Promise.all(Array.from({ length: AT_ONCE }, () => inARow(count / AT_ONCE, fetchOne)))),
+    requestsAtOnce: (count) => perSecond(count, () => inLanes(count, fetchOne)),
     // An agent of its own has no session to resume, like a program that has just started.
     connections: (count) => perSecond(count, () => inARow(count, () => fetchOne(0, newAgent()))),
     clone() {
@@ -105,7 +108,7 @@ async function work(url) {
       const cloning = timed(() => execFileSync("git", ["clone", "--quiet", "--bare", url, folder]));
       return cloning.finally(() => rmSync(folder, { recursive: true }));
     },
-    hold: (count) => timed(() => inARow(count, () => fetchOne(0, newAgent({ keepAlive: true })))),
+    hold: (count) => timed(() => inLanes(count, () => fetchOne(0, newAgent({ keepAlive: true })))),
   };
   for await (const line of createInterface({ input: process.stdin })) {
     const [task, amount] = line.split(" ");
