@@ -1,6 +1,6 @@
 // Makes all that the package holds. npm runs this before it packs, in an install from git, and after npm ci in a clone.
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, realpathSync, rmSync, unlinkSync } from "node:fs";
+import { cpSync, existsSync, realpathSync, rmSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
 import { buildIfStale, installIfStale, ROOT } from "./steps.mjs";
 
@@ -24,7 +24,8 @@ function unlinkTemporaryClone() {
   const installed = `${npm_config_global_prefix}/lib/node_modules/cordon`;
   if (!existsSync(installed) || realpathSync(installed) !== ROOT) return;
   unlinkSync(installed);
-  mkdirSync(installed);
+  // The link took the place of a folder that already held the package's one dependency.
+  cpSync(join(ROOT, "node_modules/zod"), join(installed, "node_modules/zod"), { recursive: true });
 }
 
 async function buildForOtherMachines() {

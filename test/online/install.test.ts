@@ -107,8 +107,6 @@ async function expectWorking(world: World, node: string) {
   );
   const tsc = [join(ROOT, "node_modules/typescript/bin/tsc"), "--strict", "--skipLibCheck", "--module", "nodenext"];
   const types = ["--types", "node", "--typeRoots", join(ROOT, "node_modules/@types")];
-  // Types are for a project's dependency: in a global install from git, npm loses the zod that they need.
-  if (installed.includes("/prefix/")) types.push("--noCheck");
   execFileSync(process.execPath, [...tsc, ...types, "main.mts"], { cwd: world.path("../tool"), stdio: "inherit" });
   expect(await world.host("node ~/tool/main.mjs")).toBe("inside\ndenied");
   expect(world.has("../compiled")).toBe(false);
