@@ -1,6 +1,7 @@
 import type { HostContext } from "../core/host-context.ts";
 import { currentHost } from "../run/host-context.ts";
 import { sweepLeftovers } from "../run/leftovers.ts";
+import { markAtWork } from "../run/marks.ts";
 import { RunStore } from "../run/store.ts";
 import { recoverApplies } from "../workspace/recover.ts";
 import { allSaid, say } from "./output.ts";
@@ -25,6 +26,7 @@ export async function main(args: string[]): Promise<void> {
 
 /** Every command first deals with what a killed one left. */
 async function tidyUp(host: HostContext): Promise<void> {
+  markAtWork(host.stateDir);
   await sweepLeftovers(new RunStore(host.stateDir)).catch(reportError);
   say(...(await recoverApplies(host.stateDir)));
 }

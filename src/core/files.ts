@@ -14,9 +14,20 @@ import { errorCode } from "./errors.ts";
 /** Of a program's settings. Claude Code keeps its key in a file of state, which grows with use. */
 export const LARGEST_SETTINGS = 64 * 1024 * 1024;
 
+/** A name for what is not finished, or is on its way out. More may follow it. After a kill, the next command removes it. */
+export function draftOf(path: string): string {
+  return `${path}.${process.pid}.draft`;
+}
+
+/** The pid in a draft's name. */
+export function drafterOf(name: string): number | undefined {
+  const pid = /\.(\d+)\.draft\w*$/.exec(name)?.[1];
+  return pid === undefined ? undefined : Number(pid);
+}
+
 /** Replaces a private file so that a reader, or a crash of this process, finds the old content or the new. */
 export function writeWhole(path: string, content: string | Buffer): void {
-  const draft = `${path}.${process.pid}.draft`;
+  const draft = draftOf(path);
   try {
     writeFileSync(draft, content, { mode: 0o600 });
     renameSync(draft, path);

@@ -24,6 +24,12 @@ export function unlock(path: string): void {
   removeIfPresent(path);
 }
 
+/** Removes a lock whose holder has died. */
+export function clearIfStale(path: string): void {
+  const holder = holderOf(path);
+  if (holder !== undefined && !isAlive(holder) && tryLock(path)) unlock(path);
+}
+
 /** Waits for the lock, and holds it while `work` runs. */
 export async function withLock<T>(path: string, work: () => Promise<T>): Promise<T> {
   await pollFor(() => tryLock(path));

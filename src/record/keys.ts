@@ -2,6 +2,7 @@ import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject,
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { CordonError, errorCode, errorMessage } from "../core/errors.ts";
+import { draftOf } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { Signer } from "./line.ts";
 
@@ -102,7 +103,7 @@ function rawKey(key: KeyObject): string {
 
 /** Of two runs that start at once, the first to link its complete file wins, and both use that key. */
 function createKey(file: string): void {
-  const draft = `${file}.${process.pid}.draft`;
+  const draft = draftOf(file);
   const { privateKey } = generateKeyPairSync("ed25519", {
     privateKeyEncoding: { type: "pkcs8", format: "pem" },
     publicKeyEncoding: { type: "spki", format: "pem" },

@@ -140,6 +140,7 @@ export class RunEffects {
     const witnessed = hasGuest(sandbox.enforced) ? { ...event, witness: "guest" } : event;
     this.lastRecorded = emit(witnessed).catch((error: unknown) => {
       this.failure ??= error;
+      this.intake?.unwritten(event.type === "sensor.lost" ? event.count : 1);
     });
   }
 }

@@ -1,8 +1,9 @@
-import { existsSync, rmSync } from "node:fs";
-import { CordonError } from "../core/errors.ts";
+import { existsSync } from "node:fs";
+import { CordonError, errorCode } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { pollFor } from "../core/wait.ts";
 import { removeScratch } from "../sandbox/container/scratch.ts";
+import { withRunLock } from "../workspace/lock.ts";
 import {
   type ChangeState,
   changeState,
@@ -13,7 +14,7 @@ import {
 import { releaseBase } from "./bases.ts";
 import { askRun, isRunning } from "./control/client.ts";
 import { refreshChanges } from "./refresh.ts";
-import { scratchOf } from "./scratch.ts";
+import { scratchOf, spentScratchOf } from "./scratch.ts";
 import type { SelectedRun } from "./select.ts";
 import { RunStore, runState } from "./store.ts";
 
@@ -54,18 +55,20 @@ export async function removeRun(host: HostContext, selected: SelectedRun, option
     throw new CordonError(`Run ${label} is still running.`, { remedy: `End it with: cordon stop ${label}` });
   } else {
     await refreshChanges(host, selected);
-    if (changeState(folder) === "staged") {
-      throw new CordonError(`Run ${label} has changes that were never applied.`, {
-        remedy: `See them with: cordon diff ${label}\nThrow them away with: cordon rm --force ${label}`,
-      });
-    }
+    if (changeState(folder) === "staged") throw neverApplied(label);
   }
   await discardIfEphemeral(selected);
   removeScratch(scratchOf(folder));
-  await drop(host, selected, options.records);
+  if (!(await drop(host, selected, options))) throw neverApplied(label);
   const store = new RunStore(host.stateDir);
   const current = store.read(run.id);
   if (current) store.save({ ...current, removed: true });
+}
+
+function neverApplied(label: string): CordonError {
+  return new CordonError(`Run ${label} has changes that were never applied.`, {
+    remedy: `See them with: cordon diff ${label}\nThrow them away with: cordon rm --force ${label}`,
+  });
 }
 
 /** Removes the staged files of runs that hold no unapplied work. Returns their ids. */
@@ -77,14 +80,28 @@ export async function pruneRuns(host: HostContext, records: boolean): Promise<st
     if (runState(run) === "running" || existsSync(scratchOf(folder))) continue;
     const state = changeState(folder);
     if (state === "staged" || (state === "none" && !records)) continue;
-    await drop(host, { run, folder }, records);
-    pruned.push(run.id);
+    if (await drop(host, { run, folder }, { records })) pruned.push(run.id);
   }
   return pruned;
 }
 
-async function drop(host: HostContext, { run, folder }: SelectedRun, records: boolean | undefined): Promise<void> {
-  if (records) rmSync(folder, { recursive: true, force: true });
-  else await dropStagedFiles(folder);
-  releaseBase(host.stateDir, run.own, run.id);
+/** False if the run has unapplied work by now: an undo can come between the caller's look and the lock. */
+async function drop(host: HostContext, { run, folder }: SelectedRun, options: RemoveOptions): Promise<boolean> {
+  // A large run's own remover may still be at it.
+  if (options.records) removeScratch(spentScratchOf(folder));
+  try {
+    return await withRunLock(folder, async () => {
+      if (!options.force && changeState(folder) === "staged") return false;
+      if (options.records) new RunStore(host.stateDir).remove(run.id);
+      else await dropStagedFiles(folder);
+      releaseBase(host.stateDir, run.own, run.id);
+      return true;
+    });
+  } catch (cause) {
+    if (!["ENOSPC", "EDQUOT"].includes(errorCode(cause) ?? "")) throw cause;
+    throw new CordonError(`The disk is full, so there is no room to keep the patch of run ${run.id}.`, {
+      remedy: "Free some space, or add --records, which keeps neither patch nor record.",
+      cause,
+    });
+  }
 }

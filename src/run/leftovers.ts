@@ -6,6 +6,7 @@ import { isAlive, ownIdentity, processIdentity } from "../core/process-identity.
 import { pollFor } from "../core/wait.ts";
 import { removeCgroups } from "../sandbox/container/cgroups.ts";
 import { removeScratch, removeScratchLater } from "../sandbox/container/scratch.ts";
+import { marksOfTheDead } from "./marks.ts";
 import { spentScratchOf } from "./scratch.ts";
 import type { RunStore } from "./store.ts";
 
@@ -49,15 +50,17 @@ export async function releaseResources(store: RunStore, id: string, cgroups: str
   }
 }
 
-/** Cleans up after supervisors that were killed. */
+/** Cleans up after processes that were killed. Where there were none, it costs two folder listings. */
 export async function sweepLeftovers(store: RunStore): Promise<void> {
-  for (const id of claimedIds(store)) {
+  if (marksOfTheDead(store.stateDir).length + claimsOfTheDead(store).length === 0) return;
+  await (await import("./sweep.ts")).sweep(store);
+}
+
+export function claimsOfTheDead(store: RunStore): { id: string; cgroups: string[] }[] {
+  return claimedIds(store).flatMap((id) => {
     const claim = readClaim(claimFile(store, id));
-    if (claim?.version !== 1 || isAlive(claim.supervisor)) continue;
-    await releaseResources(store, id, claim.cgroups);
-    // Nothing ever ran in it.
-    if (store.read(id)?.isWarm) removeScratch(store.folderOf(id));
-  }
+    return claim?.version !== 1 || isAlive(claim.supervisor) ? [] : [{ id, cgroups: claim.cgroups }];
+  });
 }
 
 function readClaim(file: string): Claim | undefined {

@@ -17,6 +17,7 @@ import type { PreparedImage } from "../sandbox/image/types.ts";
 import { planOwnWorkspace, planWorkspace, type WorkspacePlan } from "../workspace/plan.ts";
 import { findProject, type Project } from "../workspace/project.ts";
 import type { BrokerSource } from "./broker/lender.ts";
+import { checkName } from "./names.ts";
 import type { PodOptions } from "./pod/run-pod.ts";
 import { scratchOf } from "./scratch.ts";
 import { type SelectedRun, selectRun } from "./select.ts";
@@ -83,7 +84,6 @@ export interface RunPlan {
   notes: string[];
 }
 
-const NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 /** With no network, npm would spend more than a minute on retries before it says so. */
 export const OFFLINE_TOOLS: ToolSettings = { env: { npm_config_fetch_retries: "0" }, homeFiles: {} };
 
@@ -161,22 +161,6 @@ export async function planRun(
       ...(continued && from ? [`continuing ${continued}'s run ${from.run.id}; --fresh starts anew`] : []),
     ],
   };
-}
-
-export function checkName(store: RunStore, name: string): void {
-  if (!NAME.test(name)) {
-    throw new CordonError(`"${name}" cannot be a run's name.`, {
-      remedy: "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit.",
-      place: "--name",
-    });
-  }
-  if (store.list().some((run) => run.name === name && runState(run) === "running")) {
-    throw new CordonError(`A run named ${name} is still running.`, {
-      remedy: `Choose another name, or end it with: cordon stop ${name}`,
-      place: "--name",
-      code: "conflict",
-    });
-  }
 }
 
 /** If that one was removed, an older one is not brought back. */

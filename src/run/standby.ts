@@ -4,7 +4,8 @@ import type { Policy } from "../core/policy.ts";
 import { loadPolicy } from "../policy/load.ts";
 import type { Container } from "../sandbox/sandbox.ts";
 import { planWorkspace, type WorkspacePlan } from "../workspace/plan.ts";
-import { checkName, type RunRequest } from "./plan.ts";
+import { checkName } from "./names.ts";
+import type { RunRequest } from "./plan.ts";
 import type { Basics } from "./start.ts";
 import { timesOf } from "./store.ts";
 

@@ -1,4 +1,3 @@
-import { rmSync } from "node:fs";
 import { DenialTally } from "../audit/denials.ts";
 import type { Emit } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
@@ -26,6 +25,7 @@ import { FindingsWatch } from "./findings-watch.ts";
 import { serveHooks } from "./hooks.ts";
 import { modelPlaces, observeModels } from "./intent.ts";
 import type { RunMcp } from "./mcp/index.ts";
+import { createRun } from "./names.ts";
 import { RunNetwork } from "./network.ts";
 import { planRun, type RunPlan, type RunRequest } from "./plan.ts";
 import type { RunPod } from "./pod/run-pod.ts";
@@ -102,7 +102,7 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
     if (launcher && plan.policy.isolation === "vm")
       await (await import("./vm.ts")).prepareVm(host, plan.policy, request.progress);
     if (plan.from) await (await import("./refresh.ts")).refreshChanges(host, plan.from);
-    const info = store.create({
+    const info = await createRun(store, {
       name: request.name,
       project: plan.project.root,
       argv: request.argv.length > 0 || request.isIdle ? request.argv : [await shellFor(host, plan.image)],
@@ -118,7 +118,7 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
     });
     const folder = store.folderOf(info.id);
     undo.push(
-      () => rmSync(folder, { recursive: true }),
+      () => store.remove(info.id),
       () => removeScratch(scratchOf(folder)),
     );
     if (plan.own?.base) {
@@ -128,8 +128,12 @@ export async function startParts(host: HostContext, request: RunRequest): Promis
     }
     const basics = { host, store, info, folder, plan };
     const { pods, signal } = request;
+    // A Pod's run is taken over if this process dies, so it is not removed then.
+    if (pods) store.markStarted(info.id);
     const pod = pods && (await (await import("./pod/run-pod.ts")).RunPod.claim(basics, pods, undo, signal));
-    return await joinLayers({ ...basics, pod }, { ...request, brokers }, launcher, undo);
+    const parts = await joinLayers({ ...basics, pod }, { ...request, brokers }, launcher, undo);
+    store.markStarted(info.id);
+    return parts;
   } catch (error) {
     for (const step of undo.reverse())
       await Promise.resolve()

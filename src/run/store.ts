@@ -1,11 +1,12 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, realpathSync, renameSync, rmSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { CordonError, errorCode, errorMessage } from "../core/errors.ts";
 import type { EndReason } from "../core/event.ts";
 import { isWithin, readTextIfPresent, writeWhole } from "../core/files.ts";
 import type { Policy } from "../core/policy.ts";
-import { isAlive } from "../core/process-identity.ts";
+import { isAlive, ownIdentity } from "../core/process-identity.ts";
 import { listed } from "../core/text.ts";
+import { clearStarting, markAtWork, markStarting, removalPath } from "./marks.ts";
 
 const RUN_FORMAT = 1;
 export const RUN_ID = /^[0-9a-f]{12}$/;
@@ -80,7 +81,8 @@ export class RunStore {
       });
     }
     try {
-      for (const name of ["runs", "live"]) mkdirSync(join(this.stateDir, name), { recursive: true, mode: 0o700 });
+      for (const name of ["runs", "live", "busy"])
+        mkdirSync(join(this.stateDir, name), { recursive: true, mode: 0o700 });
       if (statSync(this.stateDir).mode & 0o077) chmodSync(this.stateDir, 0o700);
     } catch (cause) {
       throw new CordonError(`Cannot use ${this.stateDir} for Cordon's state: ${errorMessage(cause)}`, {
@@ -88,24 +90,45 @@ export class RunStore {
         cause,
       });
     }
+    markAtWork(this.stateDir);
   }
 
+  /** Until `markStarted`, a run that this process supervises lasts no longer than the process. */
   create(fields: Omit<RunInfo, "version" | "id">): RunInfo {
     for (;;) {
       // An id is a handle, not a secret, and loading node:crypto would delay the sandbox's start.
       const id = Math.floor(Math.random() * 2 ** 48)
         .toString(16)
         .padStart(12, "0");
+      if (existsSync(this.folderOf(id))) continue;
+      const run: RunInfo = { version: RUN_FORMAT, id, ...fields };
       try {
+        if (run.supervisor === ownIdentity()) markStarting(this.stateDir, id);
         mkdirSync(this.folderOf(id), { mode: 0o700 });
+        this.save(run);
+        return run;
       } catch (error) {
-        if (errorCode(error) === "EEXIST") continue;
+        this.remove(id);
         throw error;
       }
-      const run: RunInfo = { version: RUN_FORMAT, id, ...fields };
-      this.save(run);
-      return run;
     }
+  }
+
+  markStarted(id: string): void {
+    clearStarting(this.stateDir, id);
+  }
+
+  /** Deletes all of a run whose scratch folder is gone. */
+  remove(id: string): void {
+    let path = removalPath(this.stateDir, id);
+    try {
+      renameSync(this.folderOf(id), path);
+    } catch {
+      // A full disk can refuse even a rename, and this is how room is made.
+      path = this.folderOf(id);
+    }
+    rmSync(path, { recursive: true, force: true });
+    clearStarting(this.stateDir, id);
   }
 
   save(run: RunInfo): void {

@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { CordonError } from "../core/errors.ts";
+import { draftOf } from "../core/files.ts";
 import { counted, printable } from "../core/text.ts";
 import { withProject } from "./apply/journal.ts";
 import { planCommits } from "./apply/plan-commits.ts";
@@ -64,7 +65,7 @@ export async function applyChanges(runFolder: string, options: ApplyOptions = {}
     const held = pending.changes.filter((change) => !choice.has(change));
     const host = new HostTree(root);
     const contents = new Contents(runFolder, set.changes);
-    const scratch = changesPath(runFolder, "scratch");
+    const scratch = draftOf(changesPath(runFolder, "scratch"));
     rmSync(scratch, { recursive: true, force: true });
     try {
       const files = planFiles(chosen, held, host, { contents, scratch, searchPath });

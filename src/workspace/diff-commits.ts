@@ -1,4 +1,5 @@
 import { mkdtempSync, rmSync } from "node:fs";
+import { draftOf } from "../core/files.ts";
 import { quarantine } from "./apply/quarantine.ts";
 import { readStart } from "./begin.ts";
 import { readPending } from "./diff.ts";
@@ -10,7 +11,7 @@ const SHOW_EACH = ["diff-tree", "--stdin", "--pretty=fuller", "--always", "--roo
 export async function* diffCommits(runFolder: string): AsyncGenerator<Buffer> {
   const { searchPath } = readStart(runFolder);
   for (const pending of readPending(runFolder, {}).repositories) {
-    const scratch = mkdtempSync(changesPath(runFolder, "commits-"));
+    const scratch = mkdtempSync(draftOf(changesPath(runFolder, "commits")));
     try {
       const { git, commits } = quarantine(
         pending,

@@ -1,6 +1,6 @@
 import { createReadStream, existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import { writeWhole } from "../core/files.ts";
+import { draftOf, removeIfPresent, writeWhole } from "../core/files.ts";
 import { readStart } from "./begin.ts";
 import { type Change, DATA_FILE, emptyChangeSet, readChangeSet, type Version } from "./changes/change-set.ts";
 import { DataFile } from "./changes/data-file.ts";
@@ -94,15 +94,16 @@ function* inLargerParts(parts: Iterable<Buffer>): Generator<Buffer> {
 export function keepPatch(runFolder: string): void {
   if (!existsSync(changesPath(runFolder, "start.json"))) return;
   const options = { all: true };
-  const draft = changesPath(runFolder, KEPT_PATCH);
+  const draft = draftOf(changesPath(runFolder, KEPT_PATCH));
   const patch = new DataFile(draft);
   try {
     patch.truncate(0);
     for (const part of patchParts(runFolder, options)) patch.append(part);
+    renameSync(draft, join(runFolder, KEPT_PATCH));
   } finally {
     patch.close();
+    removeIfPresent(draft);
   }
-  renameSync(draft, join(runFolder, KEPT_PATCH));
   const listing: KeptListing = {
     version: FORMAT,
     ...describeChanges(runFolder, options),

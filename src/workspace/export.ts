@@ -1,4 +1,4 @@
-import { rmSync } from "node:fs";
+import { rmSync, truncateSync } from "node:fs";
 import { writeWhole } from "../core/files.ts";
 import { HOME_TREE, type StagedFiles, type TreeEntry } from "../core/tree.ts";
 import { readStart, type Start } from "./begin.ts";
@@ -6,6 +6,7 @@ import {
   type Change,
   type ChangeSet,
   carriedFile,
+  DATA_FILE,
   emptyChangeSet,
   INDEX_FILE,
   type RepositoryChange,
@@ -56,6 +57,8 @@ export async function exportChanges(runFolder: string, files: StagedFiles): Prom
     const intake = new Intake(data);
     const job: Export = { runFolder, files, start, previous, ledger, intake };
     let current = previous.generation;
+    const contents = changesPath(runFolder, DATA_FILE);
+    const sizeBefore = statIfPresent(contents)?.size ?? 0;
     try {
       // Asked for now, so that the sandbox gets going on it while the others are read.
       const project = start.stages.some(({ writable }) => writable) ? files.exportTree(PROJECT_STAGE) : undefined;
@@ -78,6 +81,8 @@ export async function exportChanges(runFolder: string, files: StagedFiles): Prom
     } finally {
       data.abandon();
       removeOtherExports(runFolder, current);
+      // What a failed export has stored would keep a full disk full.
+      if (current !== generation && statIfPresent(contents)) truncateSync(contents, sizeBefore);
     }
   });
 }

@@ -1,6 +1,6 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { hasSettled, writeWhole } from "../core/files.ts";
+import { draftOf, hasSettled, writeWhole } from "../core/files.ts";
 import { INDEX_FILE, readChangeSet } from "./changes/change-set.ts";
 import { LEDGER_FILE, RELATED_FILE, readLedger } from "./changes/ledger.ts";
 import { pendingOf } from "./changes/pending.ts";
@@ -64,15 +64,15 @@ export async function forgetChanges(runFolder: string): Promise<void> {
   });
 }
 
-/** Keeps only the patch. After this `diff` still prints, but `apply`, `undo` and `--from` refuse the run. */
+/**
+ * Keeps only the patch. After this `diff` still prints, but `apply`, `undo` and `--from` refuse the run.
+ * Call it under the run's lock, which goes with the files.
+ */
 export async function dropStagedFiles(runFolder: string): Promise<void> {
   if (!existsSync(changesPath(runFolder))) return;
-  const { keepPatch } = await import("./diff.ts");
-  await withRunLock(runFolder, async () => {
-    keepPatch(runFolder);
-    // The index goes first, so that an interrupted removal never leaves one without its data.
-    for (const name of ["start.json", "index.json", ""]) {
-      rmSync(changesPath(runFolder, name), { recursive: true, force: true });
-    }
-  });
+  (await import("./diff.ts")).keepPatch(runFolder);
+  // One rename, so that nobody ever finds a part of them.
+  const spent = draftOf(changesPath(runFolder));
+  renameSync(changesPath(runFolder), spent);
+  rmSync(spent, { recursive: true, force: true });
 }

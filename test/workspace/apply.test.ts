@@ -181,10 +181,12 @@ describe("apply", () => {
     const world = new World();
     const run = await world.start();
     run.write({ a: "x" });
-    const second = async (): Promise<void> => void (await applyChanges(run.folder));
-    await expect(run.apply({ beforeEffect: second })).rejects.toThrow(/Another apply/);
+    await expect(run.apply({ beforeEffect: () => Promise.reject(new Error("no record")) })).rejects.toThrow(
+      "no record",
+    );
     expect(world.tree()).toEqual({});
-    expect((await run.apply()).paths).toEqual(["a"]);
+    const both = await Promise.all([applyChanges(run.folder), applyChanges(run.folder)]);
+    expect(both.map(({ paths }) => paths)).toEqual([["a"], []]);
   });
 
   test("leaves files and git's own with the project's owner", async () => {

@@ -31,8 +31,9 @@ test.each(["apply", "undo"])("an %s that is killed at any step is rolled back or
   for (; changeState(run.folder) === stateBefore; rename++) {
     expect(state()).toEqual(before);
     expect(runUntil(script, action, run.folder, rename)).toBe("killed");
+    const notes = await recoverApplies(world.host.stateDir);
     const outcome = changeState(run.folder) === stateBefore ? "rolled back" : "finished";
-    expect(await recoverApplies(world.host.stateDir)).toEqual(rename === 1 ? [] : [expect.stringContaining(outcome)]);
+    expect(notes).toEqual(rename === 1 ? [] : [expect.stringContaining(outcome)]);
     expect(readdirSync(`${world.host.stateDir}/applies`)).toEqual([]);
   }
   expect(rename).toBeGreaterThan(8);

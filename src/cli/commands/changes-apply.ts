@@ -1,6 +1,6 @@
 import type { HostContext } from "../../core/host-context.ts";
 import { counted, listed } from "../../core/text.ts";
-import { effectRecorder } from "../../run/effect-recorder.ts";
+import { withRecordedEffect } from "../../run/effect-recorder.ts";
 import type { SelectedRun } from "../../run/select.ts";
 import { type ApplyOptions, type ApplyResult, applyChanges } from "../../workspace/apply.ts";
 import { undoApply } from "../../workspace/undo.ts";
@@ -11,8 +11,9 @@ export type ApplyFlags = Omit<ApplyOptions, "beforeEffect">;
 
 /** Applies, records and reports. The run's changes must be up to date. Conflicts that are left set exit status 1. */
 export async function applyRun(host: HostContext, selected: SelectedRun, flags: ApplyFlags = {}): Promise<void> {
-  const beforeEffect = effectRecorder(host, selected, "workspace.apply");
-  const result = await applyChanges(selected.folder, { ...flags, beforeEffect });
+  const result = await withRecordedEffect(host, selected, { type: "workspace.apply" }, (beforeEffect) =>
+    applyChanges(selected.folder, { ...flags, beforeEffect }),
+  );
   const { paths, refs, commits, merged, conflicts, reinstall } = result;
   const changed = paths.length + refs.length > 0;
   const what = counted(paths.length, "file") + (commits > 0 ? ` and ${counted(commits, "commit")}` : "");
@@ -30,8 +31,12 @@ export async function applyRun(host: HostContext, selected: SelectedRun, flags: 
 }
 
 export async function undoRun(host: HostContext, selected: SelectedRun): Promise<void> {
-  const beforeEffect = effectRecorder(host, selected, "workspace.undo");
-  const { paths, refs, earlierApplies } = await undoApply(selected.folder, { beforeEffect });
+  const { paths, refs, earlierApplies } = await withRecordedEffect(
+    host,
+    selected,
+    { type: "workspace.undo" },
+    (beforeEffect) => undoApply(selected.folder, { beforeEffect }),
+  );
   say(
     `Took back ${counted(paths.length, "file")}. The changes are staged again.`,
     ...refLines(selected, refs),

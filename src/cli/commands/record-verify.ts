@@ -103,7 +103,7 @@ function verdictLines(verdict: Verdict, isCopy: boolean, isRunning: boolean): st
   }
   const cause = isRunning
     ? "the run is still going"
-    : `its supervisor was killed${isCopy ? ", it was still going, or the file was cut" : ""}`;
+    : `its supervisor was killed or had no room to write${isCopy ? ", it was still going, or the file was cut" : ""}`;
   return [
     `unfinished: line ${events + 1} is missing and the run has no end; ${cause}.`,
     ...facts,

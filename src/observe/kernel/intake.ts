@@ -65,9 +65,14 @@ export class EffectIntake implements BatchListener {
   }
 
   lost(count: number): void {
+    this.unwritten(count);
+    this.options.onLost(count);
+  }
+
+  /** Events that are missing from the record, as when its disk was full. They are counted there once it takes lines. */
+  unwritten(count: number): void {
     this.unrecordedLosses = Math.min(Number.MAX_SAFE_INTEGER, this.unrecordedLosses + count);
     this.recordLossesSoon();
-    this.options.onLost(count);
   }
 
   close(): void {

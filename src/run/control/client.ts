@@ -21,6 +21,8 @@ import {
 
 class RunEnded extends CordonError {}
 
+export class RunNotListening extends CordonError {}
+
 export function isRunning(host: HostContext, id: string): boolean {
   const run = new RunStore(host.stateDir).read(id);
   return run !== undefined && runState(run) === "running";
@@ -45,6 +47,7 @@ async function openChannel(
   host: HostContext,
   { run, folder }: SelectedRun,
   signal?: AbortSignal,
+  mayWait: boolean = true,
 ): Promise<Channel | undefined> {
   while (isRunning(host, run.id)) {
     signal?.throwIfAborted();
@@ -55,6 +58,7 @@ async function openChannel(
         explain: readFailure,
         lost: () => new RunEnded(`Run ${run.id} has ended.`, { code: "not_running" }),
       });
+    if (!mayWait) throw new RunNotListening(`Run ${run.id} is starting or ending.`);
     await pause();
   }
   return undefined;
@@ -67,8 +71,10 @@ export async function askRun<Q extends Question>(
   request: Q,
   signal?: AbortSignal,
 ): Promise<ControlAnswers[Q["ask"]] | undefined> {
+  // Whoever adds to the record holds the run's lock, and the run cannot end without that.
+  const mayWait = request.ask !== "record";
   for (;;) {
-    const channel = await openChannel(host, selected, signal);
+    const channel = await openChannel(host, selected, signal, mayWait);
     if (!channel) return undefined;
     const abort = (): void => channel.fail(signal?.reason);
     signal?.addEventListener("abort", abort);

@@ -67,6 +67,8 @@ export type Question = Exclude<ControlRequest, { ask: "exec" } | StreamRequest>;
 /** Enough for the paths of a large apply. */
 export const LARGEST_REQUEST = 64 * 1024 * 1024;
 
+export const CONTROL_SOCKET = "control.sock";
+
 export interface SocketAddress {
   path: string;
   release(): void;
@@ -78,7 +80,7 @@ export interface SocketAddress {
  */
 export function controlAddress(runFolder: string): SocketAddress {
   const folder = openSync(runFolder, constants.O_RDONLY | constants.O_DIRECTORY);
-  return { path: `/proc/self/fd/${folder}/control.sock`, release: () => closeSync(folder) };
+  return { path: `/proc/self/fd/${folder}/${CONTROL_SOCKET}`, release: () => closeSync(folder) };
 }
 
 export function sendFailure(channel: Channel, id: number, error: unknown): void {

@@ -11,7 +11,7 @@ import type { PolicySource } from "../../policy/document.ts";
 import { RECORD_FILE, type StoredEvent } from "../../record/line.ts";
 import { PIPES } from "../../sandbox/sandbox.ts";
 import { applyChanges } from "../../workspace/apply.ts";
-import { effectRecorder } from "../effect-recorder.ts";
+import { withRecordedEffect } from "../effect-recorder.ts";
 import { readEvents } from "../events.ts";
 import { removeRun } from "../housekeeping.ts";
 import { Run } from "../run.ts";
@@ -58,7 +58,9 @@ export async function runDrill(outer: HostContext, request: DrillRequest): Promi
   const selected = (): SelectedRun => ({ run: store.find(info.id), folder });
   try {
     const attempts = await attemptAll(run, request).finally(() => end(run));
-    await applyChanges(folder, { beforeEffect: effectRecorder(host, selected(), "workspace.apply") });
+    await withRecordedEffect(host, selected(), { type: "workspace.apply" }, (beforeEffect) =>
+      applyChanges(folder, { beforeEffect }),
+    );
     const events: StoredEvent[] = [];
     for await (const event of readEvents(selected())) events.push(event);
     return attempts.map((attempt) => judge(attempt, scene, events));

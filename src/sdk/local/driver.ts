@@ -8,7 +8,7 @@ import type { HostContext } from "../../core/host-context.ts";
 import type { Answer } from "../../policy/approvals/desk.ts";
 import { inlineSource } from "../../policy/inline.ts";
 import type { Envelope } from "../../record/receipt/envelope.ts";
-import { effectRecorder } from "../../run/effect-recorder.ts";
+import { withRecordedEffect } from "../../run/effect-recorder.ts";
 import { readEvents } from "../../run/events.ts";
 import { discardIfEphemeral, removeRun, stopRun } from "../../run/housekeeping.ts";
 import { refreshChanges } from "../../run/refresh.ts";
@@ -322,18 +322,22 @@ export class LocalDriver implements Driver {
   apply(id: string, options: Acting & Omit<ApplyOptions, "beforeEffect"> = {}): Promise<ApplyResult> {
     return attempt(options, "conflict", async () => {
       const selected = await this.refreshed(id, options);
-      const beforeEffect = effectRecorder(this.host, selected, "workspace.apply", options.user);
       await recoverApplies(this.host.stateDir);
-      return (await import("../../workspace/apply.ts")).applyChanges(selected.folder, { ...options, beforeEffect });
+      const { applyChanges } = await import("../../workspace/apply.ts");
+      return withRecordedEffect(this.host, selected, { type: "workspace.apply", user: options.user }, (beforeEffect) =>
+        applyChanges(selected.folder, { ...options, beforeEffect }),
+      );
     });
   }
 
   undo(id: string, acting: Acting = {}): Promise<UndoResult> {
     return attempt(acting, "conflict", async () => {
       const selected = this.runs.find(id);
-      const beforeEffect = effectRecorder(this.host, selected, "workspace.undo", acting.user);
       await recoverApplies(this.host.stateDir);
-      return (await import("../../workspace/undo.ts")).undoApply(selected.folder, { beforeEffect });
+      const { undoApply } = await import("../../workspace/undo.ts");
+      return withRecordedEffect(this.host, selected, { type: "workspace.undo", user: acting.user }, (beforeEffect) =>
+        undoApply(selected.folder, { beforeEffect }),
+      );
     });
   }
 

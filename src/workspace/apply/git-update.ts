@@ -30,11 +30,12 @@ export function currentIndex(git: HostGit): Map<string, string> {
 }
 
 /** Makes the repository if it is new, and copies in the packs of `packFolder`. No ref leads to them yet. */
-export function installObjects({ repository, objectFormat }: GitUpdate, packFolder: string, searchPath: string): void {
+export function installObjects(update: GitUpdate, packFolder: string, searchPath: string, tag: string): void {
+  const { repository, objectFormat } = update;
   const since = Date.now();
-  if (objectFormat) new HostGit(searchPath, repository).bytes(["init", "-q", `--object-format=${objectFormat}`]);
+  if (objectFormat) new HostGit(searchPath, repository).write(["init", "-q", `--object-format=${objectFormat}`]);
   const folder = `${repository.commonDir}/objects/pack`;
-  const draft = `${folder}/tmp_pack_cordon_${process.pid}`;
+  const draft = packDraft(update, tag);
   try {
     mkdirSync(folder, { recursive: true });
     // Git finds a pack by its `.idx`, so that comes last.
@@ -44,16 +45,28 @@ export function installObjects({ repository, objectFormat }: GitUpdate, packFold
       renameSync(draft, `${folder}/${name}`);
     }
   } finally {
-    rmSync(draft, { force: true });
+    removePackDraft(update, tag);
     handOver(repository, since);
   }
 }
 
+export function removePackDraft(update: GitUpdate, tag: string): void {
+  rmSync(packDraft(update, tag), { force: true });
+}
+
+function packDraft({ repository }: GitUpdate, tag: string): string {
+  return `${repository.commonDir}/objects/pack/tmp_pack${tag}`;
+}
+
 /** Moves the index, the refs and HEAD. An index entry that has changed since is always left alone. */
-export function moveGit(update: GitUpdate, searchPath: string, extent: "all" | "what still fits"): void {
+export function moveGit(
+  update: GitUpdate,
+  { searchPath, startedAtMs }: { searchPath: string; startedAtMs: number },
+  extent: "all" | "what still fits",
+): void {
   const { repository, head } = update;
-  if (extent !== "all" && !existsSync(`${repository.gitDir}/HEAD`)) return;
-  const since = Date.now();
+  const isRepository = existsSync(`${repository.gitDir}/HEAD`) && existsSync(`${repository.commonDir}/objects`);
+  if (extent !== "all" && !isRepository) return;
   const git = new HostGit(searchPath, repository);
   try {
     const now = currentRefs(git);
@@ -73,24 +86,24 @@ export function moveGit(update: GitUpdate, searchPath: string, extent: "all" | "
       refs.flatMap(({ name, from, to }) => (to ? [`update ${name} ${to} ${from ?? zeroId(to)}`] : [])),
     );
     if (!headFits || head.to === undefined || head.to === now.HEAD) return;
-    if (head.to.startsWith(BRANCHES)) git.bytes(["symbolic-ref", ...REFLOG, "HEAD", head.to]);
+    if (head.to.startsWith(BRANCHES)) git.write(["symbolic-ref", ...REFLOG, "HEAD", head.to]);
     else updateRefs(git, [`update HEAD ${head.to}`]);
   } finally {
-    handOver(repository, since);
+    handOver(repository, startedAtMs);
   }
 }
 
-/** Removes a repository that an apply made, unless the person has put something of their own in it. */
-export function removeIfUnused({ repository, objectFormat }: GitUpdate, searchPath: string): void {
+/** Whether an apply made this repository, and the person has put nothing of their own in it. */
+export function isUnusedRepository({ repository, objectFormat }: GitUpdate, searchPath: string): boolean {
   const { gitDir } = repository;
-  if (!objectFormat || !existsSync(gitDir)) return;
+  if (!objectFormat || !existsSync(gitDir)) return false;
   const git = new HostGit(searchPath, repository);
   const isUsed =
     git.attempt(["for-each-ref"]) ||
     git.attempt(["ls-files"]) ||
     readConfig(`${gitDir}/config`).some(({ name }) => !/^(core|extensions)\./.test(name)) ||
     namesIn(`${gitDir}/hooks`).some((name) => !name.endsWith(".sample"));
-  if (!isUsed) rmSync(gitDir, { recursive: true, force: true });
+  return !isUsed;
 }
 
 function moveIndex(git: HostGit, moves: Move[]): void {
@@ -98,13 +111,13 @@ function moveIndex(git: HostGit, moves: Move[]): void {
   const index = currentIndex(git);
   const entries = moves
     .filter(({ name, from }) => index.get(name) === from)
-    .map(({ name, from, to }) => `${to ?? `0 ${zeroId(from?.split(" ")[1] ?? "")}`}\t${name}`);
+    .map(({ name, from, to }) => ({ path: name, info: to ?? `0 ${zeroId(from?.split(" ")[1] ?? "")}` }));
   if (entries.length > 0) git.updateIndex(["--index-info"], entries);
 }
 
 function updateRefs(git: HostGit, commands: string[]): void {
   if (commands.length === 0) return;
-  git.bytes(["update-ref", ...REFLOG, "--no-deref", "--stdin"], { input: `${commands.join("\n")}\n` });
+  git.write(["update-ref", ...REFLOG, "--no-deref", "--stdin"], { input: `${commands.join("\n")}\n` });
 }
 
 function zeroId(like: string): string {

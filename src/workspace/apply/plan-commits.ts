@@ -22,7 +22,7 @@ export interface CommitPlan {
   notes: string[];
   /** Protected or hidden paths that the commits touch without consent. If there are any, no commit is planned. */
   blockers: string[];
-  installObjects(): void;
+  installObjects(tag: string): void;
 }
 
 export interface CommitContext {
@@ -83,8 +83,8 @@ export function planCommits(repositories: PendingRepository[], context: CommitCo
     commits: accepted.reduce((sum, { held }) => sum + held.commits.length, 0),
     notes: blockers.length > 0 ? [] : notes,
     blockers,
-    installObjects: (): void => {
-      for (const { update, held } of accepted) installObjects(update, held.packFolder, start.searchPath);
+    installObjects: (tag): void => {
+      for (const { update, held } of accepted) installObjects(update, held.packFolder, start.searchPath, tag);
     },
   };
 }

@@ -2,9 +2,10 @@ import { closeSync, mkdirSync, openSync, writeFileSync } from "node:fs";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { GitUpdate } from "../changes/ledger.ts";
 import type { PendingRepository } from "../changes/pending.ts";
-import { HostGit } from "../git/host-git.ts";
+import { HostGit, quotedForGit } from "../git/host-git.ts";
 import { OBJECT_ID } from "../git/refs.ts";
 import { statIfPresent } from "../paths.ts";
+import { fullDiskRemedy } from "./full-disk.ts";
 
 const DIFF_TREE = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
 
@@ -42,6 +43,7 @@ export function quarantine(
     const commits = git.text(["rev-list", "--stdin", "--not", "--all"], { input }).split("\n").filter(Boolean);
     return { git, packFolder: `${objects}/pack`, objectFormat, commits };
   } catch (cause) {
+    if (fullDiskRemedy(cause, [scratch])) throw cause;
     throw new CordonError(`Nothing was applied, because git refuses the sandbox's commits: ${errorMessage(cause)}`, {
       remedy: "Apply only the files with --no-commits.",
       cause,
@@ -70,10 +72,6 @@ export function touchedPaths({ git, commits }: Quarantine, { refs, index }: GitU
   }
   for (const { name, from, to } of index) touch(name, `${from} ${to}`);
   return touched;
-}
-
-function quotedForGit(path: string): string {
-  return `"${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
 }
 
 function indexPack(git: HostGit, pack: string): void {

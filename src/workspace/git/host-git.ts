@@ -1,6 +1,7 @@
 import { type SpawnSyncReturns, spawnSync } from "node:child_process";
 import { CordonError, errorCode } from "../../core/errors.ts";
 import { pathFromBytes, pathToBytes } from "../../core/path-bytes.ts";
+import { parentSetting } from "./orphans.ts";
 import type { Repository } from "./repository.ts";
 
 /** A small pack can expand to a history without end. */
@@ -11,6 +12,7 @@ export interface GitOptions {
   /** Bytes, or an open file to read them from. */
   input?: string | Buffer | number;
   env?: Record<string, string>;
+  detached?: boolean;
 }
 
 /** Runs git's plumbing on the host with no hook, monitor, filter, transport or user configuration. */
@@ -35,12 +37,14 @@ export class HostGit {
     };
   }
 
-  spawn(args: string[], { input, env }: GitOptions = {}): SpawnSyncReturns<Buffer> {
-    const result = spawnSync("git", [...NO_PROGRAMS.flatMap((setting) => ["-c", setting]), ...args], {
+  spawn(args: string[], { input, env, detached }: GitOptions = {}): SpawnSyncReturns<Buffer> {
+    const settings = [...NO_PROGRAMS, parentSetting()];
+    const result = spawnSync("git", [...settings.flatMap((setting) => ["-c", setting]), ...args], {
       cwd: this.cwd,
       env: { ...this.env, ...env },
       maxBuffer: 2 ** 30,
       timeout: TIME_LIMIT_MS,
+      ...(detached && { detached }),
       ...(typeof input === "number" ? { stdio: [input, "pipe", "pipe"] } : { input: input ?? "" }),
     });
     if (!result.error || errorCode(result.error) === "EPIPE") return result;
@@ -54,6 +58,11 @@ export class HostGit {
     const result = this.spawn(args, options);
     if (result.status === 0) return result.stdout;
     throw new CordonError(`git ${args[0]} failed: ${result.stderr.toString().trim().slice(0, 1000)}`);
+  }
+
+  /** For a command that takes git's locks. In a session of its own, a kill of our process group leaves none behind. */
+  write(args: string[], options?: GitOptions): void {
+    this.bytes(args, { ...options, detached: true });
   }
 
   text(args: string[], options?: GitOptions): string {
@@ -82,17 +91,23 @@ export class HostGit {
   }
 
   /** Writing an index can read work tree files, so each filter that the repository defines is emptied first. */
-  updateIndex(args: string[], fields: string[], env: Record<string, string> = {}): void {
+  updateIndex(args: string[], entries: { path: string; info?: string }[], env: Record<string, string> = {}): void {
     const names = this.fields(["config", "-z", "--name-only", "--list"]).filter((name) => name.startsWith("filter."));
     const emptied = names.flatMap((name, index) => [
       [`GIT_CONFIG_KEY_${index}`, name],
       [`GIT_CONFIG_VALUE_${index}`, ""],
     ]);
-    this.bytes(["update-index", "-z", ...args], {
-      input: Buffer.concat(fields.map((field) => pathToBytes(`${field}\0`))),
+    // With quotes, git refuses a line that a kill has cut short, where it would take half a path for a whole one.
+    const lines = entries.map(({ path, info }) => `${info ? `${info}\t` : ""}${quotedForGit(path)}\n`);
+    this.write(["update-index", ...args], {
+      input: Buffer.concat(lines.map((line) => pathToBytes(line))),
       env: { ...env, ...Object.fromEntries(emptied), GIT_CONFIG_COUNT: String(names.length) },
     });
   }
+}
+
+export function quotedForGit(path: string): string {
+  return `"${path.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
 }
 
 export function splitFields(output: Buffer): string[] {

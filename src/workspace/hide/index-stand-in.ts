@@ -1,5 +1,6 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, type Stats, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { draftOf } from "../../core/files.ts";
 import { pathToBytes } from "../../core/path-bytes.ts";
 import { Cache } from "../cache.ts";
 import type { Repository } from "../git/repository.ts";
@@ -52,13 +53,14 @@ async function markSkipped(
     .filter((path) => isCovered(path, maskedSet));
   if (tracked.length === 0) return undefined;
   mkdirSync(join(stateDir, "cache"), { recursive: true, mode: 0o700 });
-  const scratch = mkdtempSync(join(stateDir, "cache", "index-"));
+  const scratch = mkdtempSync(draftOf(join(stateDir, "cache", "index")));
   try {
     const copy = join(scratch, "index");
     writeFileSync(copy, index);
     // Git tells by the index's own time which entries it cannot trust.
     utimesSync(copy, stats.atime, stats.mtime);
-    git.updateIndex(["--skip-worktree", "--stdin"], tracked, { GIT_INDEX_FILE: copy });
+    const entries = tracked.map((path) => ({ path }));
+    git.updateIndex(["--skip-worktree", "--stdin"], entries, { GIT_INDEX_FILE: copy });
     return readFileSync(copy);
   } finally {
     rmSync(scratch, { recursive: true, force: true });
