@@ -14,6 +14,7 @@ const DEBIAN = {
   curl: "curl --version",
   openssl: "openssl version",
   iproute2: "ip -V",
+  bpftool: "/usr/sbin/bpftool version",
   procps: "pgrep -V",
   "util-linux bsdutils": "unshare -V && setpriv -V && script -V",
   "python3 python3-venv python3-pip python3-requests": "python3 -c 'import ensurepip, pip, requests'",

@@ -42,7 +42,8 @@ async function sweepAlone(store: RunStore): Promise<void> {
     if (store.read(id)?.isWarm) removeUnstarted(store, id);
   }
   for (const { starting } of marks) if (starting && RUN_ID.test(starting)) removeUnstarted(store, starting);
-  for (const name of SHARED_FOLDERS) sweepFolder(join(store.stateDir, name));
+  const codeCaches = namesIn(join(store.stateDir, "cache/code")).map((name) => `cache/code/${name}`);
+  for (const name of [...SHARED_FOLDERS, ...codeCaches]) sweepFolder(join(store.stateDir, name));
   for (const run of store.list()) {
     const folder = store.folderOf(run.id);
     sweepFolder(folder);
