@@ -1,5 +1,5 @@
 // Clears away what killed processes left in the state folder. It runs only after a kill, so it may look at every run.
-import { rmSync } from "node:fs";
+import { lstatSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode } from "../core/errors.ts";
 import { drafterOf, removeIfPresent } from "../core/files.ts";
@@ -63,7 +63,7 @@ function removeUnstarted(store: RunStore, id: string): void {
 function sweepFolder(folder: string): void {
   for (const name of namesIn(folder)) {
     const [path, drafter] = [join(folder, name), drafterOf(name)];
-    if (/(^|\.)lock\+*$/.test(name)) clearIfStale(path);
+    if (/(^|\.)lock\+*$/.test(name) && lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) clearIfStale(path);
     else if (drafter && !processIdentity(drafter)) rmSync(path, { recursive: true, force: true });
   }
 }
