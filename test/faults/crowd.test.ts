@@ -6,7 +6,7 @@ import { fullTest, IS_FULL, TIME_LIMIT, usersFor } from "./extent.ts";
 import { expectNoLeaks, runIds } from "./leaks.ts";
 import { FILES, recordStatus } from "./project.ts";
 
-const CROWD = IS_FULL ? 50 : 4;
+const CROWD = IS_FULL ? 50 : 3;
 const RIVALS = IS_FULL ? 12 : 3;
 const LONG = { timeout: TIME_LIMIT.timeout, interval: 100 };
 

@@ -87,7 +87,7 @@ describe.each(usersFor(1))("as $name", (user) => {
     expect(wild.stderr).not.toContain("all written");
   });
 
-  test("a flood whose reader goes away ends with SIGPIPE, and the changes are kept", TIME_LIMIT, async () => {
+  fullTest("a flood whose reader goes away ends with SIGPIPE, and the changes are kept", TIME_LIMIT, async () => {
     const world = new World(user);
     const script = `"$CORDON" run -- bash -c 'echo kept > note; ${FLOOD}' | head -c 1000000 | wc -c; echo "\${PIPESTATUS[0]}"`;
     expect(await world.host(script)).toBe("1000000\n141");

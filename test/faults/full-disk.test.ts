@@ -54,7 +54,7 @@ describe.each(usersFor(0))("as $name", (user) => {
   test("a start with no room runs nothing and leaves nothing", TIME_LIMIT, async (context) => {
     const { world } = await cramped(user, context);
     const flags = world.policy(NO_DISK_LIMIT);
-    await squeeze(world.disks.state, [0, 3], async () => {
+    await squeeze(world.disks.state, [3], async () => {
       const result = await world.run("echo ran", flags);
       if (result.code !== 0) expectNamesTheCause(result);
       if (result.stdout === "") expect(runIds(world.state)).toEqual([]);

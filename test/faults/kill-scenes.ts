@@ -151,7 +151,7 @@ export const SCRIPTS: Script[] = [
     hasNoRepository: true,
     prepare: (world) => applying(world, () => world.inside(FIRST_COMMIT), FIRST_COMMIT),
   },
-  { command: "undo", title: "an undo", isQuick: true, prepare: undoing },
-  { command: "prune", title: "a prune", isQuick: true, prepare: (world) => pruning(world, []) },
+  { command: "undo", title: "an undo", prepare: undoing },
+  { command: "prune", title: "a prune", prepare: (world) => pruning(world, []) },
   { command: "prune", title: "a prune of records", prepare: (world) => pruning(world, ["--records"]) },
 ];
