@@ -10,7 +10,8 @@ const NEXT_TO_NOTHING = 64 * 1024;
 export function fullDiskRemedy(error: unknown, folders: string[]): string | undefined {
   const fullest = folders.map((folder) => ({ folder, room: roomIn(folder) })).sort((a, b) => a.room - b.room)[0];
   const message = errorMessage(error);
-  if (!fullest || !(OUT_OF_SPACE.test(message) || (/^git /.test(message) && fullest.room < NEXT_TO_NOTHING))) return;
+  if (!fullest || !(OUT_OF_SPACE.test(message) || (/^git /.test(message) && fullest.room < NEXT_TO_NOTHING)))
+    return undefined;
   return `The disk that holds ${fullest.folder} is full. Free some space, then try again.`;
 }
 
