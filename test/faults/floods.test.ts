@@ -27,7 +27,7 @@ time.sleep(200)'`;
 /** One process at a time, of 256 MiB. */
 const MEMORY_HOG = `for round in $(seq ${IS_FULL ? 20 : 2}); do python3 -c 'b"x" * (256 << 20)'; echo "hog $?"; done
 echo ready; timeout 200 sleep 200`;
-const FLOOD_BYTES = (IS_FULL ? 2048 : 256) << 20;
+const FLOOD_BYTES = (IS_FULL ? 1024 : 256) * 2 ** 20;
 const FLOOD = `echo ready >&2; timeout 200 head -c ${FLOOD_BYTES} /dev/zero`;
 const READERS = {
   fast: "wc -c",

@@ -1,8 +1,7 @@
 import { statfsSync } from "node:fs";
 import { errorMessage } from "../../core/errors.ts";
+import { OUT_OF_SPACE } from "../git/host-git.ts";
 
-/** As Node and git put it. */
-const OUT_OF_SPACE = /no space left on device|quota exceeded|out of diskspace/i;
 /** Git removes what it could not finish, so a disk that was full has a little room again. */
 const NEXT_TO_NOTHING = 64 * 1024;
 

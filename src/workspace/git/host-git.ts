@@ -8,6 +8,9 @@ import type { Repository } from "./repository.ts";
 const TIME_LIMIT_MS = 10 * 60_000;
 const NO_PROGRAMS = ["core.hooksPath=/dev/null", "core.fsmonitor=", "core.splitIndex=false", "gc.auto=0"];
 
+/** As git and Node put it. */
+export const OUT_OF_SPACE: RegExp = /no space left on device|quota exceeded|out of diskspace/i;
+
 export interface GitOptions {
   /** Bytes, or an open file to read them from. */
   input?: string | Buffer | number;
@@ -57,7 +60,9 @@ export class HostGit {
   bytes(args: string[], options?: GitOptions): Buffer {
     const result = this.spawn(args, options);
     if (result.status === 0) return result.stdout;
-    throw new CordonError(`git ${args[0]} failed: ${result.stderr.toString().trim().slice(0, 1000)}`);
+    const reason = result.stderr.toString().trim().slice(0, 1000);
+    const remedy = OUT_OF_SPACE.test(reason) ? "The disk is full. Free some space, then try again." : undefined;
+    throw new CordonError(`git ${args[0]} failed: ${reason}`, { remedy });
   }
 
   /** For a command that takes git's locks. In a session of its own, a kill of our process group leaves none behind. */
