@@ -59,10 +59,11 @@ export class Link<Own extends Calls<Own>, Other extends Calls<Other>> {
     return new Promise((resolve, reject) => {
       const id = channel.begin(Frame.control, [JSON.stringify([run, name, args])], {
         frame(type: number, fields: FieldReader): void {
-          channel.release(id);
           signal?.removeEventListener("abort", withdraw);
-          if (type === Frame.ok) resolve(JSON.parse(fields.text()).result);
+          if (type === Frame.ok) resolve(resultIn(fields));
           else reject(readFailure(fields));
+          // Only now: a malformed answer fails the channel, and with it each call that it still knows.
+          channel.release(id);
         },
         fail: reject,
       });
@@ -97,4 +98,10 @@ export class Link<Own extends Calls<Own>, Other extends Calls<Other>> {
     const result = await this.options.handlers[name]({ run, signal: call.signal }, ...args);
     this.channel.send(Frame.ok, id, [JSON.stringify({ result })]);
   }
+}
+
+function resultIn<T>(fields: FieldReader): T {
+  const answer = JSON.parse(fields.text());
+  if (typeof answer !== "object" || answer === null) throw new Error("An answer is malformed.");
+  return answer.result;
 }
