@@ -51,7 +51,7 @@ static struct plan read_plan(void) {
   plan.gid = field_number(&frame);
   plan.scratch_path = field_text(&frame);
   plan.cgroup_files = field_list(&frame);
-  plan.step_count = field_number(&frame);
+  plan.step_count = field_count(&frame);
   plan.steps = allocate(plan.step_count * sizeof *plan.steps);
   for (struct step *step = plan.steps; step < plan.steps + plan.step_count; step++) {
     step->kind = field_text(&frame);

@@ -5,7 +5,7 @@
 // milliseconds and an inode number for each, as doubles; both are 0 for a path that cannot be read.
 void handle_stamp(struct frame *frame) {
   int root = open(field_text(frame), O_PATH | O_DIRECTORY | O_CLOEXEC);
-  size_t count = field_number(frame);
+  size_t count = field_count(frame);
   struct bytes paths = field_bytes(frame);
   double *stamps = allocate(2 * count * sizeof *stamps);
   const char *path = paths.data;

@@ -35,8 +35,14 @@ const char *field_text(struct frame *frame) { return field_bytes(frame).data; }
 
 long long field_number(struct frame *frame) { return strtoll(field_text(frame), NULL, 10); }
 
-char **field_list(struct frame *frame) {
+size_t field_count(struct frame *frame) {
   size_t count = field_number(frame);
+  if (count > (size_t)(frame->end - frame->next)) errno = EPROTO, die("read frame %d", frame->type);
+  return count;
+}
+
+char **field_list(struct frame *frame) {
+  size_t count = field_count(frame);
   char **list = allocate((count + 1) * sizeof *list);
   for (size_t i = 0; i < count; i++) list[i] = (char *)field_text(frame);
   return list;

@@ -80,6 +80,8 @@ bool has_field(const struct frame *frame);
 struct bytes field_bytes(struct frame *frame);
 const char *field_text(struct frame *frame);
 long long field_number(struct frame *frame);
+// How many items follow. Each takes a byte at least, so the room for them cannot overflow.
+size_t field_count(struct frame *frame);
 // A count, then that many texts. Ends with NULL; the caller frees the array.
 char **field_list(struct frame *frame);
 
