@@ -75,7 +75,21 @@ export function emptyChangeSet(): ChangeSet {
 }
 
 export function readChangeSet(runFolder: string): ChangeSet | undefined {
-  return readStored<ChangeSet>(changesPath(runFolder, INDEX_FILE));
+  return readStored<ChangeSet>(changesPath(runFolder, INDEX_FILE), isWhole);
+}
+
+/** Its outline only, since this reads every change. What a sandbox had a say in was checked before it was stored. */
+function isWhole({ changes, repositories, skipped, carried, unseen }: ChangeSet): boolean {
+  const isVersion = (version: Version | undefined): boolean =>
+    version === undefined ||
+    version?.kind === "directory" ||
+    (version?.kind === "symlink" && typeof version.target === "string") ||
+    (version?.kind === "file" && typeof version.hash === "string" && typeof version.mode === "number");
+  return (
+    [changes, repositories, skipped, carried, unseen].every(Array.isArray) &&
+    changes.every((one) => typeof one?.path === "string" && isVersion(one.before) && isVersion(one.after)) &&
+    repositories.every((one) => one?.repository?.gitDir && one.before && one.after)
+  );
 }
 
 /** Equal for versions that count as the same. The mode of a folder does not count. */

@@ -24,7 +24,7 @@ function readMessage(message: JsonObject, answer: Answer): boolean {
     if (!choice.index) answer.text += textOfContent(said.content);
     const calls = [...objects(said.tool_calls), ...objects([said.function_call]).map((one) => ({ function: one }))];
     for (const [place, call] of objects(calls).entries()) {
-      const slot = `${Number(choice.index ?? 0)} ${call.index ?? (text(call.id) || place)}`;
+      const slot = `${indexOf(choice) ?? 0} ${indexOf(call) ?? (text(call.id) || place)}`;
       const { name, arguments: json, input } = object(call.function ?? call.custom);
       const pieces = text(json) || text(input);
       answer.extendCall(slot, {
@@ -38,4 +38,8 @@ function readMessage(message: JsonObject, answer: Answer): boolean {
     if (isWhole || (choice.finish_reason && !choice.index)) answer.closeCompleteCalls();
   }
   return true;
+}
+
+function indexOf({ index }: JsonObject): number | string | undefined {
+  return typeof index === "number" || typeof index === "string" ? index : undefined;
 }
