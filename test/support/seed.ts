@@ -1,4 +1,6 @@
 import fc from "fast-check";
 
-// A fixed seed makes a failure reproducible. Set FUZZ_SEED to explore.
-fc.configureGlobal({ seed: Number(process.env.FUZZ_SEED ?? 20_261_225) });
+/** A fixed seed makes a failure reproducible. Set FUZZ_SEED to explore. */
+export const SEED = Number(process.env.FUZZ_SEED ?? 20_261_225);
+
+fc.configureGlobal({ seed: SEED });
