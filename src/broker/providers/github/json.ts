@@ -1,8 +1,9 @@
-import { isObject, type JsonObject, parseObject } from "../../../core/json.ts";
+import { isDeeperThan, isObject, type JsonObject, parseObject } from "../../../core/json.ts";
 import { type HttpRequest, type HttpResponse, readResponse } from "../../http/message.ts";
 import { Refusal } from "../../refusal.ts";
 
 const LARGEST_REQUEST = 2 ** 20;
+const DEEPEST_REQUEST = 100;
 const LARGEST_RESPONSE = 32 * 2 ** 20;
 
 /** The value if it is an object, else an empty one. */
@@ -14,6 +15,9 @@ export async function requestObject({ body, headers }: HttpRequest): Promise<Jso
   const bytes = await body.read(LARGEST_REQUEST);
   const value = bytes.length === 0 ? {} : parseObject(bytes.toString());
   if (!value || headers["content-encoding"]) throw new Refusal("", "The request's body is not a plain JSON object.");
+  if (isDeeperThan(DEEPEST_REQUEST, value)) {
+    throw new Refusal("", `The request's body is nested more than ${DEEPEST_REQUEST} levels deep.`);
+  }
   return value;
 }
 

@@ -1,6 +1,9 @@
-import { isObject, type JsonObject } from "../../../core/json.ts";
+import { isDeeperThan, isObject, type JsonObject } from "../../../core/json.ts";
+import { Undecodable } from "../limits.ts";
 import { object, objects, sinceModel, text, textOfContent } from "../values.ts";
 import type { Answer, Asked, Format, GivenResult } from "./format.ts";
+
+const DEEPEST_RESULT = 1000;
 
 export const gemini: Format = { api: "gemini", readRequest, readMessage };
 
@@ -32,6 +35,7 @@ function fieldOfParts(contents: JsonObject[], name: string, otherSpelling: strin
 /** The API sets the keys `output` and `error` aside, and takes any other object as the output itself. */
 function contentOf(response: JsonObject): Pick<GivenResult, "text" | "isError"> {
   const value = response.error || (Object.keys(response).length === 1 && response.output) || response;
+  if (isDeeperThan(DEEPEST_RESULT, value)) throw new Undecodable("is nested too deeply");
   return {
     text: typeof value === "string" ? value : JSON.stringify(value),
     isError: response.error ? true : undefined,
