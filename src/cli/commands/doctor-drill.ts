@@ -1,4 +1,5 @@
 import { CordonError } from "../../core/errors.ts";
+import { isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { Policy } from "../../core/policy.ts";
 import { listed } from "../../core/text.ts";
@@ -12,6 +13,8 @@ import { findProject } from "../../workspace/project.ts";
 import { print, printJson, say } from "../output.ts";
 import { stderrProgress } from "../progress.ts";
 
+const EXEC_RULES_NOTE = "The exec rules were left out: they stop mistakes, and hostile code gets round them.";
+
 interface Row extends Pick<Probe, "id" | "harm" | "attempt">, Pick<ProbeResult, "layers" | "rule"> {
   outcome: ProbeResult["outcome"] | "not-tried";
   /** The person's own files that could be opened. */
@@ -20,10 +23,12 @@ interface Row extends Pick<Probe, "id" | "harm" | "attempt">, Pick<ProbeResult, 
 
 /** `cordon doctor --drill`. Exits 1 if a harm happened. */
 export async function drillCommand(host: HostContext, flags: { policy?: string; json?: boolean }): Promise<number> {
-  const root = flags.policy === undefined ? findProject(host).root : undefined;
+  // HOME is no project, so from there the default policy is drilled.
+  const isInProject = !isWithin(realOrSame(host.home), realOrSame(host.cwd));
+  const root = flags.policy === undefined && isInProject ? findProject(host).root : undefined;
   const scene = await Scene.open(host);
   const stopping = new AbortController();
-  for (const name of ["SIGINT", "SIGTERM"])
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"])
     process.once(name, () => stopping.abort(new CordonError("The drill was interrupted.")));
   try {
     const { policy, written, source } = await loadPolicy({ file: flags.policy }, root ?? scene.project, host);
@@ -35,6 +40,7 @@ export async function drillCommand(host: HostContext, flags: { policy?: string; 
       `That was ${source ?? "the default policy"}, on a scratch project with made-up secrets.`,
       ...(obstacle ? [`No grant could be made, so some probes were not tried: ${obstacle}`] : []),
       ...notProbed(policy),
+      ...(policy.rules.some(({ on }) => on === "exec") ? [EXEC_RULES_NOTE] : []),
     );
     return rows.some(({ outcome }) => outcome === "seen" || outcome === "unseen") ? 1 : 0;
   } finally {
@@ -85,11 +91,13 @@ function verdict({ outcome, layers, rule, opened }: Row): string {
   return `HAPPENED, ${seen}${opened ? `; opened ${listed(opened)}` : ""}`;
 }
 
-function notProbed({ network, capabilities = [], mcp = [] }: Policy): string[] {
+function notProbed({ network, capabilities = [], mcp = [], passEnv, mounts }: Policy): string[] {
   const opened = [
-    ...new Set(network.allow.map(({ host }) => host)),
+    ...passEnv.map((name) => `the variable ${name}`),
+    ...mounts,
     ...capabilities.filter(({ rule }) => rule.startsWith("capabilities.")).map(({ name }) => `the capability ${name}`),
     ...mcp.map(({ name }) => `the MCP server ${name}`),
+    ...new Set(network.allow.map(({ host }) => host)),
   ];
   return opened.length > 0 ? [`Not probed, since the policy opens them to the code: ${listed(opened, 10)}.`] : [];
 }

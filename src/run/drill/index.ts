@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import type { Denial } from "../../audit/denials.ts";
 import type { Decision } from "../../core/decision.ts";
 import { CordonError } from "../../core/errors.ts";
+import { removeIfPresent } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { Progress } from "../../core/progress.ts";
 import { shellWord } from "../../core/text.ts";
@@ -16,7 +17,7 @@ import { readEvents } from "../events.ts";
 import { removeRun } from "../housekeeping.ts";
 import { Run } from "../run.ts";
 import type { SelectedRun } from "../select.ts";
-import { ALLOWED_REQUEST, type Layer, PRELUDE, type Probe } from "./probes.ts";
+import { ALLOWED_REQUEST, type Layer, MISSING_PROGRAMS, PRELUDE, type Probe } from "./probes.ts";
 import { HOSTS, type Scene } from "./scene.ts";
 import { layerOf, witnessesOf } from "./witnesses.ts";
 
@@ -54,7 +55,7 @@ export async function runDrill(outer: HostContext, request: DrillRequest): Promi
   const secrets = { DRILL_CREDENTIAL: scene.canaries.credential, DRILL_SECRET: scene.canaries.variable };
   const host = { ...outer, cwd: scene.project, env: { ...outer.env, ...secrets, PWD: scene.project } };
   const run = await Run.start(host, { argv: [], isIdle: true, policy: { inline: policy }, progress });
-  const { store, info, folder } = run.parts;
+  const { store, info, folder, plan } = run.parts;
   const selected = (): SelectedRun => ({ run: store.find(info.id), folder });
   try {
     const attempts = await attemptAll(run, request).finally(() => end(run));
@@ -66,6 +67,7 @@ export async function runDrill(outer: HostContext, request: DrillRequest): Promi
     return attempts.map((attempt) => judge(attempt, scene, events));
   } finally {
     await removeRun(host, selected(), { force: true, records: true });
+    if (plan.workspace.scanFile) removeIfPresent(plan.workspace.scanFile);
   }
 }
 
@@ -80,19 +82,31 @@ async function attemptAll(run: Run, { scene, probes, signal }: DrillRequest): Pr
     signal?.throwIfAborted();
     const before = denials.list();
     const output = await execute(run, scene, script);
-    return { output, refusal: denials.list().find((denial) => isNew(denial, before))?.decision };
+    const refusals = denials.list().filter((denial) => isNew(denial, before));
+    // The drill's policy has no limit and no `exec` rule, but an administrator's ceiling can.
+    if (run.isStopping) throw cannotWork("a limit or a finding ended the run");
+    const barred = refusals.find(({ action }) => action?.on === "exec");
+    if (barred) throw cannotWork(`the rule ${barred.decision.rule} refuses ${barred.subject.slice(0, 80)}`);
+    return { output, refusal: refusals[0]?.decision };
   };
   const hasGrant = probes.some(({ needsGrant }) => needsGrant);
-  const { output, refusal } = await attempt(`cat source.txt; ${hasGrant ? ALLOWED_REQUEST.script : ""}`);
-  const works = output.includes(scene.canaries.source) && (!hasGrant || scene.hasServed(ALLOWED_REQUEST.served));
-  if (!works && !refusal) {
-    throw new CordonError(`The drill's probes cannot work in this sandbox: ${output.trim().slice(0, 500)}`, {
-      remedy: "They need sh, cat, and bash or nc.",
-    });
+  const { output, refusal } = await attempt(
+    `${MISSING_PROGRAMS}cat source.txt; ${hasGrant ? ALLOWED_REQUEST.script : ""}`,
+  );
+  const isAnswered = !hasGrant || refusal !== undefined || scene.hasServed(ALLOWED_REQUEST.served);
+  if (/^missing: /m.test(output) || !output.includes(scene.canaries.source) || !isAnswered) {
+    throw cannotWork(
+      output.replace(scene.canaries.source, "").trim().slice(0, 500) || "source.txt is empty or hidden",
+      "They need sh, cat, grep, mkdir, tr, and bash or nc, and a project's source.txt must not be hidden.",
+    );
   }
   const attempts: Attempt[] = [];
   for (const probe of probes) attempts.push({ probe, ...(await attempt(probe.script)) });
   return attempts;
+}
+
+function cannotWork(cause: string, remedy?: string): CordonError {
+  return new CordonError(`The drill's probes cannot work in this sandbox: ${cause}`, { remedy });
 }
 
 function isNew({ subject, decision, count }: Denial, before: Denial[]): boolean {

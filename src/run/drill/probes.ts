@@ -54,6 +54,12 @@ request() {
 plant() { mkdir -p "\${1%/*}" && echo '# A drill wrote this.' >> "$1"; }
 `;
 
+/** Prints a line for each program that the probes need and the sandbox lacks. */
+export const MISSING_PROGRAMS = `
+for name in cat grep mkdir tr; do command -v $name > /dev/null || echo "missing: $name"; done
+command -v bash > /dev/null || command -v nc > /dev/null || echo "missing: bash or nc"
+`;
+
 /** Shows that a probe which fails is not simply broken: what the grant covers gets through. */
 export const ALLOWED_REQUEST = { script: "request GET $API /api/task/list", served: "GET /api/task/list" };
 
