@@ -8,11 +8,14 @@ const MANY_FILES = "mkdir many; cd many; for n in $(seq 700); do echo $n > $n; d
 describe("a run that writes much", () => {
   it("is whole when the command returns, loses its raw writes unasked, and is always listed as it is", async () => {
     const world = new World(ONE_USER);
-    await world.inside(`${MANY_FILES}; mkdir -p ~/locked/in; touch ~/locked/in/file; chmod 0 ~/locked/in ~/locked`);
+    await world.host("mkdir ../canary; echo kept > ../canary/file; chmod 400 ../canary/file");
+    const locked = "mkdir -p ~/locked/in; ln -s ~/canary ~/canary/file ~/locked/in; chmod 0 ~/locked/in ~/locked";
+    await world.inside(`${MANY_FILES}; ${locked}`);
     const [id] = readdirSync(join(world.state, "runs"));
     const isThere = (name: string) => existsSync(join(world.state, "runs", id, name));
     expect([isThere("changes/index.json"), isThere("stage")]).toEqual([true, false]);
     await eventually(() => expect(isThere("stage.spent")).toBe(false));
+    expect(await world.host("stat -c %a ../canary/file"), "the remover follows no link").toBe("400");
 
     const kept = join(world.state, "runs", id, "changes.state");
     const listed = async () => (await world.json("ls"))[0].changes;
