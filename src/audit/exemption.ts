@@ -1,5 +1,6 @@
 import type { Action, ExecAction } from "../core/decision.ts";
 import { pathReadings } from "../core/http-path.ts";
+import { REDACTED } from "../core/intent.ts";
 import type { Rule } from "../core/policy.ts";
 
 const MAX_EXEMPTION_LENGTH = 600;
@@ -33,7 +34,7 @@ function conditionFor(action: Action, when: string, readExec: ReadExec): string 
       const commands = readExec(action)
         .map(({ program, args }) => `action.argv == [${[program, ...args].map(quoted).join(", ")}]`)
         .join(" || ");
-      if (commands.includes("[REDACTED]")) return undefined;
+      if (commands.includes(REDACTED)) return undefined;
       return /\bcwd\b/.test(when) ? `action.cwd == ${quoted(action.cwd)} && (${commands})` : commands;
     }
     case "capability": {

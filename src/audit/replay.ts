@@ -2,6 +2,7 @@ import type { BrokeredDestination, Capability } from "../core/capability.ts";
 import type { Action, Decision, ToolAction } from "../core/decision.ts";
 import type { EventBody } from "../core/event.ts";
 import { HOOK_REFUSAL } from "../core/hook.ts";
+import { REDACTED } from "../core/intent.ts";
 import type { Policy } from "../core/policy.ts";
 import { counted, listed } from "../core/text.ts";
 import { describeAction, type Judged, judgedIn } from "./actions.ts";
@@ -114,7 +115,7 @@ class RunReplay {
       this.cutCalls++;
       return;
     }
-    if (action.on === "exec") this.hasRedactedArguments ||= action.args.some((word) => word.includes("[REDACTED]"));
+    if (action.on === "exec") this.hasRedactedArguments ||= action.args.some((word) => word.includes(REDACTED));
     const after = this.decideAgain(event, judged);
     this.compare(describeAction(action), judged.decision, after);
     if (action.on === "connect") {

@@ -1,8 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import type { PresetSecret, SecretSource } from "../core/capabilities/common.ts";
-import { CordonError, errorCode } from "../core/errors.ts";
+import { CordonError, errorCode, errorMessage } from "../core/errors.ts";
 import { LARGEST_SETTINGS } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
+import { parseObject } from "../core/json.ts";
 import { LARGEST_SECRET } from "./host-command.ts";
 import { discardResponse, type HttpResponse } from "./http/message.ts";
 import type { Credential } from "./provider.ts";
@@ -131,7 +132,7 @@ function reading<T>(path: string, step: () => T): T {
     return step();
   } catch (error) {
     const code = errorCode(error);
-    const problem = code === "ENOENT" ? "does not exist" : `cannot be read: ${code ?? (error as Error).message}`;
+    const problem = code === "ENOENT" ? "does not exist" : `cannot be read: ${code ?? errorMessage(error)}`;
     throw new CordonError(`The credential's file, ${path}, ${problem}.`);
   }
 }
@@ -139,10 +140,6 @@ function reading<T>(path: string, step: () => T): T {
 /** A JSON Web Token says when it ends. */
 function expiryOf(secret: string): number {
   const claims = /^eyJ[\w-]*\.([\w-]+)\.[\w-]*$/.exec(secret)?.[1];
-  try {
-    const { exp } = JSON.parse(Buffer.from(claims ?? "e30", "base64url").toString()) as { exp?: unknown };
-    return typeof exp === "number" ? exp * 1000 : Infinity;
-  } catch {
-    return Infinity;
-  }
+  const exp = parseObject(Buffer.from(claims ?? "", "base64url").toString())?.exp;
+  return typeof exp === "number" ? exp * 1000 : Infinity;
 }

@@ -1,12 +1,12 @@
 import { CordonError } from "../core/errors.ts";
-import { canonicalHost } from "../core/host.ts";
+import { canonicalHost, portOfUrl } from "../core/host.ts";
 import type { UpstreamOptions } from "./provider.ts";
 
 /** The server that an http or https URL names. */
 export function endpointOf(url: string | URL): UpstreamOptions {
-  const { hostname, port, protocol } = new URL(url);
+  const parsed = new URL(url);
+  const { hostname, protocol } = parsed;
   const host = canonicalHost(hostname);
   if (host === undefined) throw new CordonError(`${hostname} is not a host name or an IPv4 address.`);
-  const isSecure = protocol === "https:";
-  return { host, port: Number(port || (isSecure ? 443 : 80)), isSecure };
+  return { host, port: portOfUrl(parsed), isSecure: protocol === "https:" };
 }

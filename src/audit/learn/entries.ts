@@ -1,4 +1,4 @@
-import { canonicalHost, hostMatches } from "../../core/host.ts";
+import { canonicalHost, coversDestination, hostMatches } from "../../core/host.ts";
 import { pathMatches, pathPatternProblem, pathReadings } from "../../core/http-path.ts";
 import type { HostRule } from "../../core/policy.ts";
 import { listed } from "../../core/text.ts";
@@ -30,7 +30,7 @@ export function learnEntries(usage: Usage, resolve: Resolve): LearnedEntries {
   };
 
   for (const use of [...usage.uses.values()].filter(({ rules }) => rules.size > 0)) {
-    const covering = granted.filter((entry) => covers(entry, use));
+    const covering = granted.filter((entry) => coversDestination(entry, use.host, use.port));
     const isBrokered = usage.brokered.has(use.host, use.port);
     // A capability opens its own destination, and an entry there would let any credential through.
     if (isBrokered && (covering.length === 0 || usage.brokered.isAllExplained(use))) continue;
@@ -65,10 +65,6 @@ export function learnEntries(usage: Usage, resolve: Resolve): LearnedEntries {
     );
   }
   return { allow: [...new Map(allow.map((entry) => [JSON.stringify(entry), entry])).values()], notes };
-}
-
-export function covers({ host, ports }: HostRule, destination: { host: string; port: number }): boolean {
-  return hostMatches(host, destination.host) && (ports === "any" || ports.includes(destination.port));
 }
 
 /** Whether a pattern with this very text matches this path, and is no wildcard. */

@@ -1,7 +1,8 @@
+import { coversDestination } from "../../core/host.ts";
 import type { HostRule, NetworkPolicy, Policy } from "../../core/policy.ts";
 import { isBuiltIn } from "../../core/production.ts";
 import { listed } from "../../core/text.ts";
-import { covers, type Entry } from "./entries.ts";
+import type { Entry } from "./entries.ts";
 
 /** A policy file's content. */
 export type Document = Record<string, unknown>;
@@ -77,7 +78,7 @@ function networkOf(network: NetworkPolicy, allow: Entry[], notes: string[]): Doc
   const isOwnProxy = proxy?.setting === "network.proxy";
   if (isOwnProxy && proxy.url.includes("@")) notes.push("The record holds no login for the proxy. Add it to its URL.");
   const isNeeded = (denied: HostRule): boolean =>
-    allow.some((entry) => typeof entry !== "string" && covers(denied, entry));
+    allow.some((entry) => typeof entry !== "string" && coversDestination(denied, entry.host, entry.port));
   return withoutEmpty({
     hosts: network.hosts,
     ca: network.caOrigins?.flatMap(({ setting, path }) => (setting === "network.ca" && path ? [path] : [])),

@@ -1,6 +1,7 @@
 import type { AwsSpec } from "../../../core/capabilities/aws.ts";
 import { mintsCredentials } from "../../../core/capabilities/aws-minting.ts";
 import { isPlainRead } from "../../../core/capabilities/aws-reads.ts";
+import { parseObject } from "../../../core/json.ts";
 import { listed } from "../../../core/text.ts";
 import { type HttpRequest, pickHeaders } from "../../http/message.ts";
 import type { HttpUse } from "../../provider.ts";
@@ -57,7 +58,8 @@ export async function actionUse(request: HttpRequest, service: string, client: C
 async function jsonCall({ method, query, headers, body }: HttpRequest): Promise<Call> {
   const action = TARGET.exec(headers["x-amz-target"] ?? "")?.[1] ?? "";
   const text = (await body.read(MOST_CALL_BYTES)).toString() || "{}";
-  const isJson = /^application\/x-amz-json-1\.[01]$/.test(headers["content-type"] ?? "") && isJsonObject(text);
+  const isJson =
+    /^application\/x-amz-json-1\.[01]$/.test(headers["content-type"] ?? "") && parseObject(text) !== undefined;
   if (method !== "POST" || query !== "" || !isJson) {
     throw new Refusal(
       "",
@@ -86,13 +88,4 @@ async function queryCall(request: HttpRequest): Promise<Call> {
     body: canonicalQuery(parameters),
     headers: { "content-type": `${FORM}; charset=utf-8` },
   };
-}
-
-function isJsonObject(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return text.trimStart().startsWith("{");
-  } catch {
-    return false;
-  }
 }

@@ -1,5 +1,6 @@
 import type { AwsSpec } from "../../../core/capabilities/aws.ts";
 import { CordonError, errorMessage } from "../../../core/errors.ts";
+import { parseObject } from "../../../core/json.ts";
 import { shellWord } from "../../../core/text.ts";
 import type { ProviderContext } from "../../provider.ts";
 import { readSettingsFile } from "../settings-file.ts";
@@ -76,12 +77,7 @@ async function profileKeys(name: string, context: ProviderContext): Promise<Keys
 
 /** The format that a `credential_process` prints. */
 function parseKeys(text: string, source: string): Keys {
-  let fields: Record<string, unknown> | undefined;
-  try {
-    fields = JSON.parse(text.trim());
-  } catch {
-    // The parser's message quotes the text.
-  }
+  const fields = parseObject(text.trim());
   if (fields?.Version !== 1) {
     throw new CordonError(`${source} did not give JSON in the credential_process format.`, {
       remedy: 'Expected {"Version": 1, "AccessKeyId": …, "SecretAccessKey": …}.',

@@ -1,5 +1,5 @@
 import type { Decision } from "../../../core/decision.ts";
-import { isObject, type JsonObject, parseJson } from "../../../core/json.ts";
+import { type JsonObject, parseObject } from "../../../core/json.ts";
 import { deniedText, type HttpResponse, jsonResponse, readResponse } from "../../http/message.ts";
 
 const MOST_RESPONSE_BYTES = 64 << 20;
@@ -18,7 +18,7 @@ export function statusResponse(decision: Decision): HttpResponse {
 }
 
 export async function readObject(response: HttpResponse): Promise<JsonObject> {
-  const object = parseJson((await readResponse(response, MOST_RESPONSE_BYTES)).toString());
-  if (isObject(object)) return object;
+  const object = parseObject((await readResponse(response, MOST_RESPONSE_BYTES)).toString());
+  if (object) return object;
   throw new Error("its response is not a JSON object");
 }
