@@ -38,7 +38,7 @@ export interface StreamedBody {
 
 export interface HttpResponse {
   status: number;
-  /** Whoever changes a streamed body's length removes `content-length`. */
+  /** Whoever changes a streamed body's length removes `content-length`, as `withBody` does. */
   headers: Record<string, string | string[]>;
   /** From a server it is a stream, already decompressed, which must be read or discarded. */
   body: Buffer | AsyncIterable<Buffer>;
@@ -71,6 +71,12 @@ export async function readResponse({ body }: HttpResponse, most: number): Promis
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+/** The same response with another body, and so without the stated length. */
+export function withBody(response: HttpResponse, body: string | HttpResponse["body"]): HttpResponse {
+  const { "content-length": _, ...headers } = response.headers;
+  return { ...response, headers, body: typeof body === "string" ? Buffer.from(body) : body };
 }
 
 const MOST_DISCARDED = 65_536;

@@ -3,6 +3,7 @@ import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { LISTED_HEADER } from "../../core/capability.ts";
 import { noteTraffic } from "../../core/garbage.ts";
+import { drained } from "../drained.ts";
 import type { Secrets } from "../secrets.ts";
 import type { RawResponse } from "../upstream.ts";
 import type { HttpResponse } from "./message.ts";
@@ -86,14 +87,4 @@ async function* scrubbedChunks(body: AsyncIterable<Buffer>, length: number, secr
   }
   const rest = scrub(Buffer.alloc(0), true);
   if (rest.length > 0) yield rest;
-}
-
-function drained(response: ServerResponse): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      response.off("drain", done).off("close", done);
-      resolve();
-    };
-    response.on("drain", done).on("close", done);
-  });
 }

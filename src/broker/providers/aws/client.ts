@@ -5,6 +5,7 @@ import {
   type HttpResponse,
   readResponse,
   type StreamedBody,
+  withBody,
 } from "../../http/message.ts";
 import type { Upstream } from "../../provider.ts";
 import type { Renewing } from "../renewing.ts";
@@ -67,7 +68,5 @@ function errorTypeOf({ headers, body }: HttpResponse): string {
 /** The key's id is taken out of errors only: stored objects, such as CloudTrail's logs, rightly hold it. */
 async function withoutEchoes(response: HttpResponse, keys: Keys): Promise<HttpResponse> {
   const text = (await readResponse(response, MOST_ERROR_BYTES)).toString("latin1");
-  const { "content-length": _, ...headers } = response.headers;
-  const body = Buffer.from(text.replace(ECHOES, "").replaceAll(keys.id, "REDACTED"), "latin1");
-  return { status: response.status, headers, body };
+  return withBody(response, Buffer.from(text.replace(ECHOES, "").replaceAll(keys.id, "REDACTED"), "latin1"));
 }

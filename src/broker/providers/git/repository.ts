@@ -7,6 +7,7 @@ import {
   type HttpResponse,
   type OutgoingRequest,
   pickHeaders,
+  withBody,
 } from "../../http/message.ts";
 import type { RequestBody } from "../../http/request-body.ts";
 import type { Credential, HttpUse, Upstream } from "../../provider.ts";
@@ -160,6 +161,5 @@ function postHeaders({ headers }: HttpRequest, service: Service): Headers {
 
 function edited(response: HttpResponse, edit: (body: HttpResponse["body"]) => AsyncIterable<Buffer>): HttpResponse {
   if (!String(response.headers["content-type"]).startsWith("application/x-git-")) return response;
-  const { "content-length": _, ...headers } = response.headers;
-  return { ...response, headers, body: edit(response.body) };
+  return withBody(response, edit(response.body));
 }

@@ -1,6 +1,7 @@
 // The routes below /repos/OWNER/NAME that can be granted. Each is matched against the decoded path.
 
 import type { JsonObject } from "../../../core/json.ts";
+import { words } from "../words.ts";
 import type { Api } from "./api.ts";
 import {
   branchName,
@@ -39,10 +40,10 @@ const READS = [
 
 export const READ_ROUTE = new RegExp(`^(${READS.join("|")})$`);
 
-export const READ_PARAMETERS = new Set(
+export const READ_PARAMETERS = words(
   `page per_page limit after before state sort direction since until head base ref sha path author committer labels
   milestone assignee creator mentioned type recursive protected status filter check_name branch event actor created
-  head_sha exclude_pull_requests check_suite_id app_id anon content`.split(/\s+/),
+  head_sha exclude_pull_requests check_suite_id app_id anon content`,
 );
 
 export const MERGE_ROUTE = /^\/(pulls\/\d+\/(merge[\w-]*|update|update-branch)|merges|merge-upstream)$/;

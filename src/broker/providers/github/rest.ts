@@ -1,4 +1,4 @@
-import { type Headers, type HttpRequest, type HttpResponse, pickHeaders } from "../../http/message.ts";
+import { type Headers, type HttpRequest, type HttpResponse, pickHeaders, withBody } from "../../http/message.ts";
 import type { HttpUse } from "../../provider.ts";
 import { Refusal } from "../../refusal.ts";
 import { checkCan, type RepositoryBounds } from "../git/bounds.ts";
@@ -115,9 +115,4 @@ function forInside(response: HttpResponse, repo: string, route: string): HttpRes
 async function withoutRelatives(response: HttpResponse): Promise<HttpResponse> {
   const relatives = { parent: undefined, source: undefined, template_repository: undefined };
   return withBody(response, JSON.stringify({ ...(await responseObject(response)), ...relatives }));
-}
-
-function withBody(response: HttpResponse, body: string | AsyncIterable<Buffer>): HttpResponse {
-  const { "content-length": _, ...headers } = response.headers;
-  return { ...response, headers, body: typeof body === "string" ? Buffer.from(body) : body };
 }

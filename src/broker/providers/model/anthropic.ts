@@ -1,7 +1,8 @@
 import { isObject, type JsonObject } from "../../../core/json.ts";
-import { countAt, type Demands, isGiven, names, objectAt, objectsAt } from "./demands.ts";
+import { words } from "../words.ts";
+import { countAt, type Demands, isGiven, objectAt, objectsAt } from "./demands.ts";
 
-const FIELDS = names(`
+const FIELDS = words(`
   model messages system tools tool_choice max_tokens stream stop_sequences temperature top_k top_p thinking metadata
   service_tier speed inference_geo cache_control output_config output_format context_management compaction diagnostics
   server_timeout_minutes`);
@@ -15,7 +16,7 @@ const GROUPS = {
   mcp: /^mcp_(toolset|tool_use|tool_result|tool_listing|tool_reference|toolset_reference)$/,
   code_execution: /^(code_execution_\d{8}|(\w+_)?code_execution_tool_result|container_upload)$/,
 };
-const PLAIN_BLOCKS = names(`
+const PLAIN_BLOCKS = words(`
   text thinking redacted_thinking tool_use server_tool_use tool_reference tool_removal tool_search_tool_result compaction
   browser_state`);
 const LEAST_THINKING = 1024;

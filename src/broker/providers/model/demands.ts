@@ -41,7 +41,7 @@ export class Demands {
   }
 
   /** `needs` has the fields that ask for a server tool. */
-  fields(body: JsonObject, plain: Set<string>, needs: Record<string, string> = {}): void {
+  fields(body: JsonObject, plain: ReadonlySet<string>, needs: Record<string, string> = {}): void {
     for (const [name, value] of Object.entries(body)) {
       if (plain.has(name)) continue;
       // A server that ignores case would let `Max_Tokens: null` take away the limit.
@@ -56,10 +56,6 @@ export class Demands {
     this.hasUnsizedInput = true;
     if (isGiven(url) && !(typeof url === "string" && url.startsWith("data:"))) this.serverTool("url_sources");
   }
-}
-
-export function names(text: string): Set<string> {
-  return new Set(text.trim().split(/\s+/));
 }
 
 export function isGiven(value: unknown): boolean {

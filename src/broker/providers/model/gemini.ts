@@ -1,11 +1,12 @@
 import { isObject, type JsonObject } from "../../../core/json.ts";
-import { answersAt, countAt, type Demands, isGiven, malformed, names } from "./demands.ts";
+import { words } from "../words.ts";
+import { answersAt, countAt, type Demands, isGiven, malformed } from "./demands.ts";
 
-const FIELDS = names(`
+const FIELDS = words(`
   model contents systemInstruction tools toolConfig safetySettings generationConfig labels serviceTier store
   generateContentRequest requests content taskType title outputDimensionality embedContentConfig`);
-const CLIENT_TOOLS = names("functionDeclarations computerUse");
-const PLAIN_PARTS = names(`
+const CLIENT_TOOLS = words("functionDeclarations computerUse");
+const PLAIN_PARTS = words(`
   text thought thoughtSignature functionCall partMetadata videoMetadata mediaResolution mediaProcessing speechMetadata
   audioTranscription toolCall toolResponse`);
 const GROUPS = {

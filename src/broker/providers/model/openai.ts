@@ -1,24 +1,25 @@
 import { isObject, type JsonObject } from "../../../core/json.ts";
 import { Refusal } from "../../refusal.ts";
-import { answersAt, countAt, type Demands, flagAt, isGiven, names, objectAt, objectsAt } from "./demands.ts";
+import { words } from "../words.ts";
+import { answersAt, countAt, type Demands, flagAt, isGiven, objectAt, objectsAt } from "./demands.ts";
 
 const COMMON_FIELDS = `
   model tools tool_choice parallel_tool_calls stream stream_options temperature top_p top_logprobs metadata moderation store
   user safety_identifier service_tier prompt_cache_key prompt_cache_options prompt_cache_retention`;
-const CHAT_FIELDS = names(`${COMMON_FIELDS}
+const CHAT_FIELDS = words(`${COMMON_FIELDS}
   messages functions function_call max_tokens max_completion_tokens n stop seed frequency_penalty presence_penalty
   logit_bias logprobs modalities audio prediction reasoning_effort response_format verbosity`);
-const RESPONSES_FIELDS = names(`${COMMON_FIELDS}
+const RESPONSES_FIELDS = words(`${COMMON_FIELDS}
   input instructions include max_output_tokens max_tool_calls reasoning text truncation previous_response_id
   context_management personality client_metadata background`);
-const EMBEDDING_FIELDS = names("model input dimensions encoding_format user");
+const EMBEDDING_FIELDS = words("model input dimensions encoding_format user");
 
 /** The client runs these itself, or they only search the request's own tools. */
-const CLIENT_TOOLS = names("function custom local_shell apply_patch computer computer_use_preview tool_search");
-const PLAIN_ITEMS = names(`
+const CLIENT_TOOLS = words("function custom local_shell apply_patch computer computer_use_preview tool_search");
+const PLAIN_ITEMS = words(`
   reasoning compaction compaction_trigger function_call custom_tool_call computer_call local_shell_call
   local_shell_call_output shell_call_output apply_patch_call apply_patch_call_output tool_search_call`);
-const PLAIN_PARTS = names("text refusal input_text output_text");
+const PLAIN_PARTS = words("text refusal input_text output_text");
 const GROUPS = {
   web_search: /^web_search(_preview)?(_\d{4}_\d\d_\d\d|_call)?$/,
   mcp: /^mcp(_call|_list_tools|_approval_request|_approval_response)?$/,
@@ -135,6 +136,6 @@ function readMedia(media: JsonObject, demands: Demands): void {
   if (isGiven(media.file_id)) demands.serverTool("stored");
 }
 
-function isOneOf(known: Set<string>, type: unknown): boolean {
+function isOneOf(known: ReadonlySet<string>, type: unknown): boolean {
   return typeof type === "string" && known.has(type);
 }

@@ -3,6 +3,7 @@ import { errorCode } from "../../../core/errors.ts";
 import type { WireFormat } from "../../../core/model/routes.ts";
 import { formatEvent, isEventStream, splitterFor } from "../../../core/model/stream.ts";
 import { type Usage, UsageCounter } from "../../../core/model/usage.ts";
+import { drained } from "../../drained.ts";
 import { following } from "../../holding.ts";
 import type { HttpResponse } from "../../http/message.ts";
 import type { Charge } from "./budget.ts";
@@ -96,12 +97,6 @@ class Outlet {
 
   async write(chunk: Buffer): Promise<void> {
     if (this.stream.destroyed || chunk.length === 0 || this.stream.write(chunk)) return;
-    await new Promise<void>((resolve) => {
-      const resume = (): void => {
-        this.stream.off("drain", resume).off("close", resume);
-        resolve();
-      };
-      this.stream.on("drain", resume).on("close", resume);
-    });
+    await drained(this.stream);
   }
 }

@@ -1,6 +1,6 @@
 // The part of the system catalog that says how tables are defined. Left out is whatever holds values from rows
 // (pg_stats), logins (pg_authid, pg_user_mapping), settings, function bodies or other sessions' statements.
-import { words } from "./words.ts";
+import { words } from "../words.ts";
 
 export const CATALOG_TABLES: ReadonlyMap<string, ReadonlySet<string>> = new Map([
   [

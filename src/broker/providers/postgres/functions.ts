@@ -1,4 +1,4 @@
-import { words } from "./words.ts";
+import { words } from "../words.ts";
 
 /** Built-in functions that compute from their arguments, and read no table, file or setting that is not granted. */
 export const HARMLESS_FUNCTIONS = words(`

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import { deferred } from "../../../core/deferred.ts";
+import { drained } from "../../drained.ts";
 import { type Message, ProtocolError } from "./wire.ts";
 
 const BATCH_BYTES = 64 * 1024;
@@ -97,14 +98,7 @@ export class Peer {
   }
 
   drained(): Promise<void> {
-    return new Promise((resolve) => {
-      const done = (): void => {
-        this.stream.off("drain", done).off("close", done);
-        resolve();
-      };
-      this.stream.on("drain", done).on("close", done);
-      if (!this.isFull) done();
-    });
+    return this.isFull ? drained(this.stream) : Promise.resolve();
   }
 
   /** Sends what is left, unless the other side has stopped reading. */

@@ -3,12 +3,12 @@ import type * as Sql from "libpg-query";
 import { parseSync } from "libpg-query";
 import type { StatementKind } from "../../../core/capabilities/postgres.ts";
 import { Refusal } from "../../refusal.ts";
+import { words } from "../words.ts";
 import { type Needs, resolveTable } from "./bounds.ts";
 import { ROLE_NAMES_QUERY } from "./catalog.ts";
 import { type DatabaseFacts, HARMLESS_FUNCTIONS } from "./functions.ts";
 import { checkSetting, checkShown } from "./settings.ts";
 import { constantText, isSameTree, namesOf, textParameter } from "./tree.ts";
-import { words } from "./words.ts";
 
 /** Nodes that touch nothing by themselves. A node that is neither here nor in `node` below is refused. */
 const PLAIN_NODES = words(`

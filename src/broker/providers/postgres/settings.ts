@@ -1,6 +1,6 @@
 // Which of the server's settings a client may set or see, at login, by SET and SHOW, or by their functions.
 import { Refusal } from "../../refusal.ts";
-import { words } from "./words.ts";
+import { words } from "../words.ts";
 
 const SETTABLE = words(`
   application_name bytea_output client_min_messages datestyle default_transaction_isolation extra_float_digits

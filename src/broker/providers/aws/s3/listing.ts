@@ -1,4 +1,4 @@
-import { type HttpResponse, readResponse } from "../../../http/message.ts";
+import { type HttpResponse, readResponse, withBody } from "../../../http/message.ts";
 import { Refusal } from "../../../refusal.ts";
 import { unescapeXml } from "../xml.ts";
 
@@ -31,7 +31,6 @@ export class Listings {
     if (token) this.tokens.add(`${query.get("prefix") ?? ""}\n${token}`);
     const [oldest = ""] = this.tokens;
     if (this.tokens.size > MOST_TOKENS) this.tokens.delete(oldest);
-    const { "content-length": _, ...headers } = response.headers;
-    return { status: response.status, headers, body };
+    return withBody(response, body);
   }
 }
