@@ -153,7 +153,7 @@ export class BrokeredRun {
   async close(): Promise<void> {
     for (const grant of this.table.all()) grant.revoke();
     for (const server of [...this.servers, ...this.listed.values()]) server.close();
-    await this.gate.close();
+    await this.gate.reportFolded();
   }
 
   /** Adds a grant that an earlier broker made, with those below it. False if it is new. */

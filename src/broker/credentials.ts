@@ -111,7 +111,7 @@ async function readFileSource({ file, field }: FileSource): Promise<string | und
 
 function stampOf({ file: path, field }: FileSource): string {
   const largest = field === undefined ? LARGEST_SECRET : LARGEST_SETTINGS;
-  const { ino, ctimeMs, size } = reading(path, () => {
+  const { ino, ctimeMs, size } = withFileErrors(path, () => {
     const stats = statSync(path);
     if (!stats.isFile()) throw new Error("it is not a regular file");
     if (stats.size > largest) throw new Error(`it is larger than ${largest >> 20} MiB`);
@@ -122,12 +122,12 @@ function stampOf({ file: path, field }: FileSource): string {
 
 /** PowerShell and Notepad write UTF-16. */
 function readText(path: string): string {
-  const bytes = reading(path, () => readFileSync(path));
+  const bytes = withFileErrors(path, () => readFileSync(path));
   if (bytes[0] === 0xfe && bytes[1] === 0xff && bytes.length % 2 === 0) bytes.swap16();
   return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8");
 }
 
-function reading<T>(path: string, step: () => T): T {
+function withFileErrors<T>(path: string, step: () => T): T {
   try {
     return step();
   } catch (error) {

@@ -93,7 +93,8 @@ export class Gate {
     return this.recordDenial(grant, { ...attempt, operation: refusal.operation ?? attempt.operation }, decision);
   }
 
-  async close(): Promise<void> {
+  /** Records how many refusals were left out of the record since the last call. */
+  async reportFolded(): Promise<void> {
     const count = this.folded;
     this.folded = 0;
     if (count > 0) await this.record({ type: "sensor.lost", count, source: "capability.use" }, false).catch(() => {});
@@ -122,7 +123,7 @@ export class Gate {
     const count = this.refusals.get(key) ?? 0;
     if (count >= MOST_REPEATS || (count === 0 && this.refusals.size >= MOST_DISTINCT_REFUSALS)) {
       // Also reported on the way, in case the run is killed.
-      if (++this.folded >= FOLDED_PER_REPORT) await this.close();
+      if (++this.folded >= FOLDED_PER_REPORT) await this.reportFolded();
       return decision;
     }
     this.refusals.set(key, count + 1);

@@ -8,7 +8,7 @@ import { at, refusal } from "./problems.ts";
 
 const KERNEL_FOLDERS = ["/proc", "/sys", "/dev"];
 
-/** The absolute path that an entry of `mounts` or `network.ca` spells. */
+/** The absolute path that a policy spells, under `mounts` or any other key. A relative one starts from its file. */
 export function mountPath(entry: string, source: PolicySource, home: string): string {
   return absolutePath(entry, dirname(source.path), home);
 }

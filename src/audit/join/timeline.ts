@@ -28,7 +28,7 @@ export class Timeline {
     if (event.type === "run.start" && (event.enforced?.isolation === "vm" || event.enforced?.pod))
       this.slack = SLACK_MS.vm;
     const bytes = sizeOf(event);
-    this.held.push({ event, at: this.placeOf(event), bytes });
+    this.held.push({ event, at: this.timeOf(event), bytes });
     this.bytes += bytes;
     if (this.bytes > MOST_HELD_BYTES) this.releaseWhile(() => this.bytes > MOST_HELD_BYTES / 2);
   }
@@ -51,7 +51,7 @@ export class Timeline {
   }
 
   /** The host's events are moved by the slack, each to the side of the effects on which it must lie. */
-  private placeOf(event: RecordedEvent): number {
+  private timeOf(event: RecordedEvent): number {
     if (event.type === "run.start" || event.type === "workspace.hide") return 0;
     const recorded = Date.parse(event.time) || 0;
     if (event.type === "sensor.lost") return recorded - LOSS_DELAY_MS;

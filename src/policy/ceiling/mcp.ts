@@ -60,7 +60,7 @@ function widerSetting(asked: WrittenServer, most: WrittenServer): string | undef
   const variables = ({ env = {} }: WrittenServer): string[] => Object.entries(env).map(String).sort();
   const isPart = (some: unknown[] = [], all: unknown[] = []): boolean =>
     some.every((item) => all.some((other) => text(item) === text(other)));
-  const isWithin = {
+  const isNoWider = {
     command: text(asked.command) === text(most.command),
     url: asked.url === most.url,
     // A variable can widen a server by being there, or by being absent.
@@ -70,5 +70,5 @@ function widerSetting(asked: WrittenServer, most: WrittenServer): string | undef
     capabilities: isPart(asked.capabilities, most.capabilities),
     project: most.project !== "original" || asked.project === "original",
   };
-  return Object.entries(isWithin).find(([, holds]) => !holds)?.[0];
+  return Object.entries(isNoWider).find(([, holds]) => !holds)?.[0];
 }

@@ -45,12 +45,12 @@ function parsed(parse: () => ASTNode): ASTNode {
   try {
     return parse();
   } catch (cause) {
-    throw new CordonError(`The condition is not valid CEL${placeOf(cause)}: ${summaryOf(cause)}.`, { cause });
+    throw new CordonError(`The condition is not valid CEL${positionOf(cause)}: ${summaryOf(cause)}.`, { cause });
   }
 }
 
 function typeProblem({ valid, type, error }: TypeCheckResult): string | undefined {
-  if (!valid) return `The condition does not type-check${placeOf(error)}: ${summaryOf(error)}.`;
+  if (!valid) return `The condition does not type-check${positionOf(error)}: ${summaryOf(error)}.`;
   return type === "bool" || type === "dyn" ? undefined : `The condition gives a ${type}, not true or false.`;
 }
 
@@ -77,7 +77,7 @@ function summaryOf(error: unknown): string {
   return (error as Partial<ParseError> | undefined)?.summary ?? errorMessage(error);
 }
 
-function placeOf(error: unknown): string {
+function positionOf(error: unknown): string {
   const range = (error as Partial<ParseError> | undefined)?.range;
   return range ? ` at character ${range.start + 1}` : "";
 }

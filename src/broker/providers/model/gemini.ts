@@ -39,19 +39,19 @@ function readRequest(value: unknown, demands: Demands): JsonObject {
   demands.fields(request, FIELDS, { cachedContent: "stored" });
   const { model } = request;
   if (isGiven(model)) demands.model(typeof model === "string" ? model.replace(/^models\//, "") : model);
-  for (const inner of listed(request.requests, request.generateContentRequest)) readRequest(inner, demands);
-  for (const tool of listed(request.tools)) {
+  for (const inner of itemsOf(request.requests, request.generateContentRequest)) readRequest(inner, demands);
+  for (const tool of itemsOf(request.tools)) {
     for (const key of Object.keys(camelCased(tool, "a tool")))
       if (!CLIENT_TOOLS.has(key)) demands.serverType(key, GROUPS);
   }
-  for (const content of listed(request.contents, request.systemInstruction, request.content)) {
+  for (const content of itemsOf(request.contents, request.systemInstruction, request.content)) {
     readParts(camelCased(content, "a content").parts, demands);
   }
   return request;
 }
 
 function readParts(parts: unknown, demands: Demands): void {
-  for (const [key, value] of listed(parts).flatMap((part) => Object.entries(camelCased(part, "a part")))) {
+  for (const [key, value] of itemsOf(parts).flatMap((part) => Object.entries(camelCased(part, "a part")))) {
     if (key === "functionResponse") readParts(camelCased(value, key).parts, demands);
     else if (key === "inlineData") demands.hasUnsizedInput = true;
     else if (key === "fileData") {
@@ -62,7 +62,7 @@ function readParts(parts: unknown, demands: Demands): void {
 }
 
 /** Google's servers take one item in place of a list. */
-function listed(...values: unknown[]): unknown[] {
+function itemsOf(...values: unknown[]): unknown[] {
   return values.flat().filter(isGiven);
 }
 
