@@ -98,8 +98,6 @@ export interface StreamSession<Spec, S> {
   stream: Duplex;
   /** Whether `network.allow` also opens this destination, so that a client with its own login may pass unchanged. */
   isListed: boolean;
-  /** Aborted when the connection has closed. */
-  signal: AbortSignal;
   /** The grants here that this channel may use with that token, or with none. */
   holdings(token: string | undefined): StreamHolding<Spec, S>[];
   /** Records a refusal that belongs to no grant. */

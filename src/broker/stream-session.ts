@@ -35,7 +35,6 @@ export function streamSession(
   return {
     stream,
     isListed,
-    signal: closed.signal,
     holdings: (token) => grantsAt(channel, run.table.usable(holder, token) ?? []).map(hold),
     refuse: (refusal) => run.gate.refuse(fallback, refusal, connecting),
     acceptTls: (protocols) => run.options.acceptTls(stream, destination.host, protocols),

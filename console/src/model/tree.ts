@@ -1,5 +1,4 @@
-import type { Join, Observer } from "../../../src/audit/join/join.ts";
-import { placeOf } from "../../../src/audit/join/join.ts";
+import { type Join, type Observer, placeOf } from "../../../src/audit/join/join.ts";
 import type { Actor, Program, ToolCall } from "../../../src/audit/join/model.ts";
 import type { RecordedEvent } from "../../../src/core/event.ts";
 import { isKeyEvent, isNotable, isRefused } from "./kinds.ts";

@@ -5,7 +5,6 @@ import { duration } from "../format.ts";
 import { Badge } from "./basics.tsx";
 
 const ENDINGS = {
-  stopped: "Stopped",
   time: "Out of time",
   memory: "Out of memory",
   disk: "Out of disk",

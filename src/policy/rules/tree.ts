@@ -4,7 +4,6 @@ const LOOP_METHODS = new Set(["all", "exists", "exists_one", "filter"]);
 
 /** `range.method(variable, body)`. */
 export interface Loop {
-  method: string;
   range: ASTNode;
   variable: string;
   body: ASTNode;
@@ -58,7 +57,7 @@ export function loopOf(node: ASTNode): Loop | undefined {
   if (node.op !== "rcall") return undefined;
   const [method, range, [variable, body]] = node.args;
   if (!LOOP_METHODS.has(method) || variable?.op !== "id" || !body) return undefined;
-  return { method, range, variable: variable.args, body };
+  return { range, variable: variable.args, body };
 }
 
 /** The parts of `a && b && c`. */
