@@ -1,7 +1,7 @@
 import { isIPv4 } from "node:net";
 import { BROKER_HOST, type BrokeredDestination } from "../core/capability.ts";
 import type { Decision, HttpAction } from "../core/decision.ts";
-import { canonicalHost, hostMatches } from "../core/host.ts";
+import { canonicalHost, coversDestination, hostMatches } from "../core/host.ts";
 import { pathMatches, pathPatternProblem, pathReadings } from "../core/http-path.ts";
 import type { HostRule, NetworkPolicy, UpstreamProxy } from "../core/policy.ts";
 import { type AddressClass, asIPv4, classifyAddress } from "./addresses.ts";
@@ -71,7 +71,10 @@ export interface RequestTraits {
   overridesMethod?: boolean;
 }
 
-/** All that the policy alone says about a request, its destination included. `decision` is the one on that. */
+/**
+ * All that the policy alone says about a request, its destination included. A caller that already has what
+ * `decideDestination` says under this policy can pass it as `decision`.
+ */
 export function decideRequest(
   policy: NetworkPolicy,
   action: HttpAction,
@@ -205,7 +208,7 @@ function allowRule(policy: NetworkPolicy, destination: Destination): HostRule | 
 }
 
 function covers(rule: HostRule, { host, port }: Destination): boolean {
-  return hostMatches(rule.host, host) && (rule.ports === "any" || rule.ports.includes(port));
+  return coversDestination(rule, host, port);
 }
 
 function allowedBy(rule: HostRule, subject: string): Decision {

@@ -2,6 +2,7 @@ import { lookup } from "node:dns/promises";
 import type { Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
 import { errorCode, errorMessage } from "../core/errors.ts";
+import { portOfUrl } from "../core/host.ts";
 import type { UpstreamProxy } from "../core/policy.ts";
 import { waitAtMost } from "../core/wait.ts";
 import { alternateFamilies } from "./admission.ts";
@@ -47,7 +48,7 @@ async function dialProxy(url: URL, services: ProxyServices, signal: AbortSignal)
   const found = await lookup((Object.hasOwn(hosts, host) && hosts[host]) || host, { all: true });
   const addresses = alternateFamilies(found.map(({ address }) => address));
   const roots = isSecure ? await services.roots() : undefined;
-  const socket = await dial(addresses, Number(url.port || (isSecure ? 443 : 80)), time, signal);
+  const socket = await dial(addresses, portOfUrl(url), time, signal);
   if (!roots) return socket;
   return (await import("./server-tls.ts")).connectTls(socket, { host, roots, protocols: ["http/1.1"], time, signal });
 }

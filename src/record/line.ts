@@ -1,6 +1,7 @@
 import crypto from "node:crypto";
 import { CordonError } from "../core/errors.ts";
 import type { EventBody, RecordedEvent } from "../core/event.ts";
+import { parseObject } from "../core/json.ts";
 
 export const RECORD_FORMAT = 1;
 export const RECORD_FILE = "events.jsonl";
@@ -63,18 +64,14 @@ export function splitSignature(line: Buffer): { message: Buffer; signature: Buff
 
 /** Undefined for a line that is not an event. Only the fields that all events share are checked. */
 export function decodeLine(line: Buffer): StoredEvent | undefined {
-  let value: Record<string, unknown> | null;
-  try {
-    value = JSON.parse(line.toString());
-  } catch {
-    return undefined;
-  }
-  if (typeof value?.version === "number" && value.version > RECORD_FORMAT && value.seq === 1) {
+  const value = parseObject(line.toString());
+  if (!value) return undefined;
+  if (typeof value.version === "number" && value.version > RECORD_FORMAT && value.seq === 1) {
     throw new CordonError(`The record was written by a newer Cordon (format ${value.version}).`, {
       remedy: "Upgrade Cordon to open it.",
     });
   }
-  if (!value || !Number.isSafeInteger(value.seq)) return undefined;
+  if (!Number.isSafeInteger(value.seq)) return undefined;
   if (![value.time, value.type, value.prev].every((field) => typeof field === "string")) return undefined;
   if ("decision" in value && (typeof value.decision !== "object" || value.decision === null)) return undefined;
   return value as unknown as StoredEvent;

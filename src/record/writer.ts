@@ -1,6 +1,7 @@
 import { CordonError, errorMessage } from "../core/errors.ts";
 import type { Emit, EventBody } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
+import { Turns } from "../core/turns.ts";
 import { hostSigner } from "./keys.ts";
 import { EMPTY_HEAD, encodeLine, type Head, hashLine, type Signer, spellLine } from "./line.ts";
 import { tryLock } from "./lock.ts";
@@ -30,10 +31,10 @@ export class RecordWriter {
   private head: Head;
   private isHeadSigned = true;
   private signsEveryLine: boolean;
-  private writes: Promise<unknown> = Promise.resolve();
+  private readonly writes = new Turns();
   /** The last group in `writes`, while it can still take more. */
   private group: Entry[] | undefined;
-  private seals: Promise<unknown> = Promise.resolve();
+  private readonly seals = new Turns();
   private timer: NodeJS.Timeout | undefined;
   private closing: Promise<string> | undefined;
 
@@ -70,11 +71,11 @@ export class RecordWriter {
     clearTimeout(this.timer);
     this.timer = undefined;
     this.group = undefined;
-    const signed = this.inTurn(async () => {
+    const signed = this.writes.take(async () => {
       if (!this.isHeadSigned) await this.write({ type: "record.seal" }, now(), true);
       return this.head;
     });
-    const sealed = this.seals.then(async () => {
+    return this.seals.take(async () => {
       const head = await signed;
       try {
         if (waitsForDisk) await this.sink.sync();
@@ -84,21 +85,13 @@ export class RecordWriter {
       }
       return head.hash;
     });
-    this.seals = sealed.catch(() => {});
-    return sealed;
-  }
-
-  private inTurn<T>(step: () => Promise<T>): Promise<T> {
-    const result = this.writes.then(step);
-    this.writes = result.catch(() => {});
-    return result;
   }
 
   private openGroup(): Entry[] {
     if (this.group && this.group.length < MOST_IN_ONE_WRITE) return this.group;
     const group: Entry[] = [];
     this.group = group;
-    void this.inTurn(() => this.writeGroup(group));
+    void this.writes.take(() => this.writeGroup(group));
     return group;
   }
 

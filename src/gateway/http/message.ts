@@ -88,12 +88,9 @@ export function valuesOf(headers: readonly Header[], name: string): string[] {
 /** The members of a comma-separated header, in lower case. */
 export function tokensOf(headers: readonly Header[], name: string): string[] {
   const values = valuesOf(headers, name);
-  return values.length === 0
-    ? values
-    : (values
-        .join()
-        .toLowerCase()
-        .match(/[^\t ,]+/g) ?? []);
+  if (values.length === 0) return values;
+  const list = values.join().toLowerCase();
+  return list.match(/[^\t ,]+/g) ?? [];
 }
 
 export function sizeOf(headers: readonly Header[]): number {

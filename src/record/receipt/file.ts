@@ -1,5 +1,6 @@
 import { createReadStream, statSync } from "node:fs";
 import { CordonError, errorMessage } from "../../core/errors.ts";
+import { parseJson } from "../../core/json.ts";
 
 export const MAX_RECEIPT_BYTES = 32 << 20;
 const ENOUGH_TO_TELL_BYTES = 4096;
@@ -19,11 +20,7 @@ export async function readReceiptFile(file: string): Promise<unknown> {
       remedy: "Name the file that cordon receipt wrote.",
     });
   }
-  try {
-    return JSON.parse(textOf(bytes));
-  } catch {
-    return undefined;
-  }
+  return parseJson(textOf(bytes));
 }
 
 /** The decoder drops a byte order mark. PowerShell's `>` writes UTF-16. */

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
 import { CordonError } from "../../core/errors.ts";
+import { parseObject } from "../../core/json.ts";
 
 export const PAYLOAD_TYPE = "application/vnd.in-toto+json";
 const STATEMENT_TYPE = "https://in-toto.io/Statement/v1";
@@ -77,12 +78,7 @@ export function statementOf(patchDigest: string, predicate: Predicate): Statemen
 
 /** Undefined for a payload that is not a receipt's statement. */
 export function readStatement(payload: Buffer): Statement | undefined {
-  let value: { predicateType?: unknown } | null;
-  try {
-    value = JSON.parse(payload.toString());
-  } catch {
-    return undefined;
-  }
+  const value = parseObject(payload.toString());
   const type = value?.predicateType;
   const format =
     typeof type === "string" && type.startsWith(PREDICATE_FAMILY) ? Number(type.slice(PREDICATE_FAMILY.length)) : 0;

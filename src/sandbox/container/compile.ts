@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { CordonError, errorCode } from "../../core/errors.ts";
+import { draftOf } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { PACKAGE_ROOT } from "../../core/package-root.ts";
 
@@ -69,7 +70,7 @@ export function compileGuest(output: string, env: HostContext["env"]): string {
 
 export function compile(output: string, inputs: string[], env: HostContext["env"]): string {
   const [compiler = "cc", ...options] = (env.CC?.trim() || "cc").split(/\s+/);
-  const draft = `${output}.${process.pid}.draft`;
+  const draft = draftOf(output);
   mkdirSync(dirname(output), { recursive: true });
   const result = spawnSync(compiler, [...options, ...FLAGS, ...HARDENING, "-o", draft, ...inputs], {
     cwd: SOURCES,

@@ -1,7 +1,7 @@
 import { getSystemErrorMap } from "node:util";
 import { CordonError } from "../../core/errors.ts";
 import { readTextIfPresent } from "../../core/files.ts";
-import { profileLines } from "./machine/apparmor.ts";
+import { profileLines, restrictsUserNamespaces } from "./machine/apparmor.ts";
 
 function sysctl(name: string): string | undefined {
   return readTextIfPresent(`/proc/sys/${name.replaceAll(".", "/")}`)?.trim();
@@ -14,7 +14,7 @@ function userNamespaceRemedy(launcher: string): string {
   if (sysctl("kernel.unprivileged_userns_clone") === "0") {
     return "User namespaces are for root only here. As root: sysctl -w kernel.unprivileged_userns_clone=1";
   }
-  if (sysctl("kernel.apparmor_restrict_unprivileged_userns") === "1") {
+  if (restrictsUserNamespaces("/")) {
     return [
       "AppArmor restricts user namespaces. With sudo, run: cordon doctor --fix --machine",
       "It saves these lines as /etc/apparmor.d/cordon, and loads them with apparmor_parser:",

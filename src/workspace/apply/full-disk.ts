@@ -1,5 +1,5 @@
-import { statfsSync } from "node:fs";
 import { errorMessage } from "../../core/errors.ts";
+import { freeSpace } from "../../core/files.ts";
 import { OUT_OF_SPACE } from "../git/host-git.ts";
 
 /** Git removes what it could not finish, so a disk that was full has a little room again. */
@@ -16,8 +16,7 @@ export function fullDiskRemedy(error: unknown, folders: string[]): string | unde
 
 function roomIn(folder: string): number {
   try {
-    const { bavail, bsize } = statfsSync(folder);
-    return bavail * bsize;
+    return freeSpace(folder);
   } catch {
     return Infinity;
   }
