@@ -62,5 +62,5 @@ export interface StagedFiles {
   runTool(argv: string[], options: { cwd: string; env?: Record<string, string>; stdin?: Buffer }): ToolRun;
 }
 
-/** For each folder below `root`, in turn: its ctime in milliseconds and its inode number, or two zeros. */
-export type ReadStamps = (root: string, folders: string[]) => Promise<ArrayLike<number>>;
+/** For each path, absolute or below `root`, in turn: its ctime in milliseconds and its inode number, or two zeros. */
+export type ReadStamps = (root: string, paths: string[]) => Promise<ArrayLike<number>>;

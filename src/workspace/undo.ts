@@ -1,6 +1,6 @@
 import { CordonError } from "../core/errors.ts";
 import { listed, printable } from "../core/text.ts";
-import { currentRefs, reversed } from "./apply/git-update.ts";
+import { reversed } from "./apply/git-update.ts";
 import { withProject } from "./apply/journal.ts";
 import { orderSteps } from "./apply/order.ts";
 import { readProjectStart } from "./begin.ts";
@@ -10,7 +10,7 @@ import { Contents } from "./changes/contents.ts";
 import { HostTree } from "./changes/host-tree.ts";
 import { type Effect, effectOf, type GitUpdate, readLedger, type Step } from "./changes/ledger.ts";
 import { HostGit } from "./git/host-git.ts";
-import { shortRefName } from "./git/refs.ts";
+import { currentRefs, shortRefName } from "./git/refs.ts";
 
 export interface UndoOptions {
   /** Called before the project changes. If it rejects, the project does not. */

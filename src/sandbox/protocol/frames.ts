@@ -67,6 +67,7 @@ export const STREAM_WINDOW = 512 * 1024;
 export const GUEST_PIPE_WINDOW = 4 * 1024 * 1024;
 export const STREAM_CHUNK = 64 * 1024;
 export const LARGEST_PID = 4 * 1024 * 1024;
+export const LARGEST_ERRNO = 4095;
 
 const HEADER_SIZE = 9;
 const LENGTH_SIZE = 4;

@@ -5,7 +5,7 @@ import type { TreeEntry } from "../../core/tree.ts";
 import type { Container, ContainerOptions, FileJob } from "../sandbox.ts";
 import { Channel, type ChannelOptions } from "./channel.ts";
 import { feed, outputOf, startFileJob } from "./file-job.ts";
-import { type Field, type FieldReader, Frame, LARGEST_PID, listField } from "./frames.ts";
+import { type Field, type FieldReader, Frame, LARGEST_ERRNO, LARGEST_PID, listField } from "./frames.ts";
 import { RemoteContainer } from "./remote-container.ts";
 import { decodeTree, encodeTree } from "./tree-stream.ts";
 
@@ -15,7 +15,6 @@ export const EXPORT_SLACK = 4 * 1024 ** 3;
 /** A command line can have 2 MiB. */
 const LARGEST_FRAME = 4 * 1024 * 1024;
 const STAMPS_IN_A_FRAME = 4000;
-const LARGEST_ERRNO = 4095;
 const LONGEST_STEP = 1024;
 const LONGEST_PATH = 8192;
 /** Init keeps to half of this, but a stream that it has closed can linger here. */
@@ -54,10 +53,10 @@ export class InitClient {
   }
 
   /** Only before `prepare`. */
-  async readStamps(root: string, folders: string[]): Promise<Float64Array> {
+  async readStamps(root: string, paths: string[]): Promise<Float64Array> {
     const answers: Promise<Buffer>[] = [];
-    for (let first = 0; first < folders.length; first += STAMPS_IN_A_FRAME) {
-      const some = folders.slice(first, first + STAMPS_IN_A_FRAME);
+    for (let first = 0; first < paths.length; first += STAMPS_IN_A_FRAME) {
+      const some = paths.slice(first, first + STAMPS_IN_A_FRAME);
       const answer = this.channel.request(Frame.stamp, [root, some.length, pathToBytes(some.join("\0"))]);
       answers.push(answer.then((fields) => fields.bytes()));
     }

@@ -3,13 +3,12 @@ import { deferred } from "../../core/deferred.ts";
 import type { SensorLink, SensorRequest, SensorStart } from "../../core/effects.ts";
 import { pathToBytes } from "../../core/path-bytes.ts";
 import type { Channel } from "./channel.ts";
-import { type FieldReader, Frame, listField } from "./frames.ts";
+import { type FieldReader, Frame, LARGEST_ERRNO, listField } from "./frames.ts";
 
 /** The first field of a `sensor` frame. native/sensor.c is the other end. */
 export const SensorStep = { start: 0, watch: 1, drain: 2, finish: 3 } as const;
 
 const SENSORS = [undefined, "ebpf", "seccomp"] as const;
-const LARGEST_ERRNO = 4095;
 const LONGEST_STEP = 256;
 
 /** A sandbox's sensor, driven through its init. */

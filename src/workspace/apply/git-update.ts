@@ -3,7 +3,7 @@ import { CordonError } from "../../core/errors.ts";
 import type { GitUpdate, Move } from "../changes/ledger.ts";
 import { readConfig } from "../git/config.ts";
 import { HostGit } from "../git/host-git.ts";
-import { BRANCHES, LIST_REFS, parseRefs, type Refs } from "../git/refs.ts";
+import { BRANCHES, currentRefs } from "../git/refs.ts";
 import type { Repository } from "../git/repository.ts";
 import { namesIn, onDisk, statIfPresent } from "../paths.ts";
 
@@ -12,11 +12,6 @@ const REFLOG = ["-m", "cordon"];
 export function reversed(update: GitUpdate): GitUpdate {
   const back = ({ name, from, to }: Move): Move => ({ name, from: to, to: from });
   return { ...update, refs: update.refs.map(back), head: back(update.head), index: update.index.map(back) };
-}
-
-export function currentRefs(git: HostGit): Refs {
-  const head = git.attempt(["symbolic-ref", "-q", "HEAD"]) ?? git.text(["rev-parse", "HEAD"]);
-  return { ...parseRefs(git.text(LIST_REFS)), HEAD: head };
 }
 
 /** The mode and object id of each path in the index. A path in the middle of a merge has neither. */

@@ -3,13 +3,13 @@ import { listed } from "../../core/text.ts";
 import type { GitUpdate, Move } from "../changes/ledger.ts";
 import { isNewStash, type PendingRepository, withRefs } from "../changes/pending.ts";
 import type { HostGit } from "../git/host-git.ts";
-import { BRANCHES, headCommit, type Refs, shortRefName } from "../git/refs.ts";
+import { BRANCHES, currentRefs, headCommit, type Refs, shortRefName } from "../git/refs.ts";
+import { REBASE_FOLDERS } from "../git/repository.ts";
 import { namesIn, readRegularFile } from "../paths.ts";
-import { currentIndex, currentRefs } from "./git-update.ts";
-import type { Quarantine } from "./quarantine.ts";
+import { currentIndex } from "./git-update.ts";
+import { DIFF_TREE, type Quarantine } from "./quarantine.ts";
 
-const REBASES = ["rebase-merge", "rebase-apply"];
-const OPERATIONS_UNDER_WAY = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", ...REBASES];
+const OPERATIONS_UNDER_WAY = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", ...REBASE_FOLDERS];
 
 export interface RefContext {
   runId: string;
@@ -88,7 +88,7 @@ function branchesCheckedOut(git: HostGit): string[] {
 function branchesBeingRebased(commonDir: string): string[] {
   const gitDirs = [commonDir, ...namesIn(`${commonDir}/worktrees`).map((name) => `${commonDir}/worktrees/${name}`)];
   return gitDirs.flatMap((gitDir) =>
-    REBASES.flatMap((name) => readRegularFile(`${gitDir}/${name}/head-name`)?.trim() ?? []),
+    REBASE_FOLDERS.flatMap((name) => readRegularFile(`${gitDir}/${name}/head-name`)?.trim() ?? []),
   );
 }
 
@@ -109,8 +109,7 @@ function planIndex(
 ): Move[] {
   if (oldCommit === newCommit) return [];
   const emptyTree = git.text(["hash-object", "-t", "tree", "--stdin"]);
-  const args = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
-  const fields = git.fields([...args, oldCommit ?? emptyTree, newCommit ?? emptyTree]);
+  const fields = git.fields([...DIFF_TREE, oldCommit ?? emptyTree, newCommit ?? emptyTree]);
   const index = known ?? currentIndex(git);
   const moves: Move[] = [];
   for (let at = 0; at + 1 < fields.length; at += 2) {

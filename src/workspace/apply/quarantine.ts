@@ -7,7 +7,7 @@ import { OBJECT_ID } from "../git/refs.ts";
 import { statIfPresent } from "../paths.ts";
 import { fullDiskRemedy } from "./full-disk.ts";
 
-const DIFF_TREE = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
+export const DIFF_TREE = ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
 
 /** A repository's new objects, checked and held apart from the host's until the apply is decided. */
 export interface Quarantine {

@@ -1,6 +1,6 @@
 import { isWithin } from "../../core/files.ts";
 import type { Start } from "../begin.ts";
-import { openRepository, type Repository } from "../git/repository.ts";
+import { openRepository, REBASE_FOLDERS, type Repository } from "../git/repository.ts";
 import { below, joined, looksLikeGitPath, statIfPresent } from "../paths.ts";
 import type { RepositoryAtStart } from "../plan.ts";
 import type { Carried } from "./change-set.ts";
@@ -46,7 +46,7 @@ export function replacedGitFolder(start: Start, carried: Carried[], repository: 
 
 /** Whether the sandbox left a rebase half done. */
 export function stoppedInRebase(start: Start, carried: Carried[], { gitDir }: Repository): boolean {
-  const folders = ["rebase-merge", "rebase-apply"].map((name) => `${gitDir}/${name}`);
+  const folders = REBASE_FOLDERS.map((name) => `${gitDir}/${name}`);
   return carried.some(
     (entry) => entry.kind === "file" && folders.some((folder) => isWithin(hostPathOf(start, entry) ?? "", folder)),
   );

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { readRegularFile } from "../paths.ts";
+import type { HostGit } from "./host-git.ts";
 import type { Repository } from "./repository.ts";
 
 /** Branches and tags by full name, each with its object id. `HEAD` holds an object id or a branch's full name. */
@@ -38,14 +39,16 @@ export function headCommit(refs: Refs): string | undefined {
   return refs.HEAD?.startsWith(BRANCHES) ? refs[refs.HEAD] : refs.HEAD;
 }
 
+export function currentRefs(git: HostGit): Refs {
+  const head = git.attempt(["symbolic-ref", "-q", "HEAD"]) ?? git.text(["rev-parse", "HEAD"]);
+  return { ...parseRefs(git.text(LIST_REFS)), HEAD: head };
+}
+
 /** A host repository's refs. It starts git only for a reftable. */
 export async function readRefs(repository: Repository, searchPath: string): Promise<Refs> {
   const { gitDir, commonDir } = repository;
   if (existsSync(join(commonDir, "reftable"))) {
-    const { HostGit } = await import("./host-git.ts");
-    const git = new HostGit(searchPath, repository);
-    const head = git.attempt(["symbolic-ref", "-q", "HEAD"]) ?? git.text(["rev-parse", "HEAD"]);
-    return { ...parseRefs(git.text(LIST_REFS)), HEAD: head };
+    return currentRefs(new (await import("./host-git.ts")).HostGit(searchPath, repository));
   }
   const refs = parseRefs(readRegularFile(join(commonDir, "packed-refs")) ?? "");
   for (const folder of ["refs/heads", "refs/tags"]) {

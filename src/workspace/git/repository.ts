@@ -4,6 +4,9 @@ import { isWithin } from "../../core/files.ts";
 import { readRegularFile, realPathIfPresent, statIfPresent } from "../paths.ts";
 import { configValue, readConfig } from "./config.ts";
 
+/** A git folder has one of these while a rebase is under way. */
+export const REBASE_FOLDERS = ["rebase-merge", "rebase-apply"];
+
 /** All three are absolute, with no symbolic link in them. */
 export interface Repository {
   workTree: string;
