@@ -33,6 +33,8 @@ export async function restoreChanges(fromRunFolder: string, runFolder: string, f
     });
   }
   return withRunLock(fromRunFolder, async () => {
+    // Refuses a run that was removed during the wait, which would otherwise seem to have changed nothing.
+    readStart(fromRunFolder);
     const set = readChangeSet(fromRunFolder) ?? emptyChangeSet();
     const ledger = readLedger(fromRunFolder);
     const pending = pendingOf(set, ledger);
