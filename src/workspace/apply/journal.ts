@@ -62,17 +62,23 @@ export async function withProject<T>(
   if (!(await pollFor(() => tryLock(`${base}.lock`), LONGEST_WAIT_MS))) {
     throw new CordonError(`Another apply or undo is under way in ${root}.`, { remedy: "Try again when it has ended." });
   }
+  // Not known before an earlier journal is settled, nor once a transaction has begun.
+  let isAsItWas = false;
   try {
     await recover(base);
+    isAsItWas = true;
     return await withRunLock(runFolder, () => {
       // Refuses a run that was pruned during the wait.
       readStart(runFolder);
-      return work((transaction) => commit(base, runFolder, transaction));
+      return work((transaction) => {
+        isAsItWas = false;
+        commit(base, runFolder, transaction);
+      });
     });
   } catch (cause) {
     const remedy = cause instanceof FailedCommit ? undefined : fullDiskRemedy(cause, [stateDir]);
     if (!remedy) throw cause;
-    throw new CordonError(`The project is as it was: ${errorMessage(cause)}`, { remedy, cause });
+    throw new CordonError(`${isAsItWas ? "The project is as it was: " : ""}${errorMessage(cause)}`, { remedy, cause });
   } finally {
     unlock(`${base}.lock`);
   }
