@@ -1,7 +1,7 @@
-// Reads the change times of many host folders, before the sandbox exists. Node takes eight times as long.
+// Reads the change times of many host paths, before the sandbox exists. Node takes eight times as long.
 #include "plan.h"
 
-// Takes a root, a count, and that many relative paths, each ended by NUL. Answers with a ctime in
+// Takes a root, a count, and that many paths from there, each ended by NUL. Answers with a ctime in
 // milliseconds and an inode number for each, as doubles; both are 0 for a path that cannot be read.
 void handle_stamp(struct frame *frame) {
   int root = open(field_text(frame), O_PATH | O_DIRECTORY | O_CLOEXEC);

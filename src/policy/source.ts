@@ -3,7 +3,7 @@ import { VERSION } from "../core/version.ts";
 import type { ParsedPolicy, PolicySource } from "./document.ts";
 import { readState, slotOf, writeState } from "./state-files.ts";
 
-const CACHE_FORMAT = 4;
+const CACHE_FORMAT = 5;
 /** Files share these few slots, so the cache never needs cleaning. */
 const CACHE_SLOTS = 64;
 

@@ -126,7 +126,8 @@ class TreeReader {
       throw this.problem(start, `${keyName(path)} runs on into the next line.`, remedy);
     }
     // A variable keeps its spelling: 1.10 must not become 1.1.
-    return path[0] === "env" && path.length === 2 ? scalar.source : scalar.value;
+    const isVariable = path.at(-2) === "env" && (path.length === 2 || (path.length === 4 && path[0] === "mcp"));
+    return isVariable ? scalar.source : scalar.value;
   }
 
   private noValue(offset: number, path: KeyPath): CordonError {

@@ -269,3 +269,9 @@ test("a request that waits holds its bytes, and not their far larger tree", asyn
   const uses = [await read(PATHS.messages, body), await read(PATHS.messages, body)];
   expect(heapInUse() - before).toBeLessThan(5 * body.length * uses.length);
 });
+
+test("the password of a basic login is kept from the sandbox by itself too", async () => {
+  const { secrets, text } = await modelService({ api: "anthropic", auth: "basic" }, {}, "someone:made-up-password");
+  await text("GET /v1/models");
+  expect(secrets).toEqual(["made-up-password"]);
+});

@@ -17,7 +17,7 @@ export const PATHS = {
 export const APIS = { messages: "anthropic", chat: "openai", responses: "openai", gemini: "gemini" };
 
 /** The provider alone, in front of a scripted server. What the broker's core does around it is done here by hand. */
-export async function modelService(keys: object, options: object = {}) {
+export async function modelService(keys: object, options: object = {}, login = "canary") {
   const server = await startModel({ key: "canary", ...options });
   onTestFinished(() => server.stop());
   const spec = modelSchema.parse({
@@ -38,8 +38,10 @@ export async function modelService(keys: object, options: object = {}) {
     const [response] = await once(outgoing.end(body), "response");
     return { status: response.statusCode, headers: response.headers, body: response };
   };
-  const credential = { get: async () => "canary", attempt: (attempt) => attempt("canary") };
-  const service = await provider.start(spec, { reach: () => ({ send }), credential: () => credential } as never);
+  const credential = { get: async () => login, attempt: (attempt) => attempt(login) };
+  const secrets: string[] = [];
+  const context = { reach: () => ({ send }), credential: () => credential, keepSecret: (one) => secrets.push(one) };
+  const service = await provider.start(spec, context as never);
   const root = { spec, spent: 0 };
 
   const read = (line: string, body: unknown = "", headers = {}) => {
@@ -79,5 +81,5 @@ export async function modelService(keys: object, options: object = {}) {
       () => "ok",
       (error) => (error instanceof Refusal ? `${error.bound}: ${error.message}` : Promise.reject(error)),
     );
-  return { server, service, root, read, open, text, outcome };
+  return { server, service, secrets, root, read, open, text, outcome };
 }

@@ -122,6 +122,7 @@ test.each<[string, PolicyRequest, RegExp]>([
   [one(), { env: ["KEY"] }, /^--env: KEY holds/],
   [one(), { env: ["KEY=a"] }, /^--env: KEY holds/],
   [aws("{ env: AWS_ACCESS_KEY_ID }"), { env: ["AWS_SECRET_ACCESS_KEY"] }, /AWS_SECRET_ACCESS_KEY holds/],
+  [aws("{ env: AWS_SECRET_ACCESS_KEY }"), { env: ["AWS_SESSION_TOKEN"] }, /AWS_SESSION_TOKEN holds/],
   [`${aws("{ profile: dev }")}mounts: [~/.aws]`, {}, /mounts\[0\]: This would show .*credentials/],
   [`${one("credential: { file: keys/a }")}mounts: [keys]`, {}, /yaml:3: mounts\[0\]: This would show/],
   [`${one("credential: { file: link }")}mounts: [keys]`, {}, /This would show .*keys\/a/],

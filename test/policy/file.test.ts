@@ -166,6 +166,11 @@ test("flags add to the file's lists and replace its single values", async () => 
   expect(policy.network.allow.slice(2).map(({ rule }) => rule)).toEqual(["network.allow[2]", "--allow example.org"]);
 });
 
+test("an MCP server's variable keeps its spelling too", async () => {
+  const { policy } = await new Place().loadText("mcp: { files: { command: [x], tools: [a], env: { A: 1.10 } } }");
+  expect(policy.mcp?.[0]).toMatchObject({ env: { A: "1.10" } });
+});
+
 test("a variable keeps its spelling, and a printable policy keeps only its name", async () => {
   const { policy } = await new Place().loadText("env: { A: 1.10, B: True, C: 007, D: &d canary, E: *d }");
   expect(policy.env).toEqual({ A: "1.10", B: "True", C: "007", D: "canary", E: "canary" });

@@ -6,11 +6,12 @@ export interface Expiring {
 const EARLY_MS = 60_000;
 const LEAST_AGE_MS = 1000;
 
-/** A login that is loaded again shortly before it expires, and by one caller at a time. */
+/** A login that is loaded again shortly before it expires, by one caller at a time, and not at once after a failure. */
 export class Renewing<T extends Expiring> {
   private readonly load: () => Promise<T>;
   private held: { value: T; loadedAt: number; renewAt: number } | undefined;
   private loading: Promise<T> | undefined;
+  private failed: { error: unknown; at: number } | undefined;
 
   constructor(load: () => Promise<T>) {
     this.load = load;
@@ -18,6 +19,7 @@ export class Renewing<T extends Expiring> {
 
   get(): Promise<T> {
     if (this.held && Date.now() < this.held.renewAt) return Promise.resolve(this.held.value);
+    if (this.failed && Date.now() < this.failed.at + LEAST_AGE_MS) return Promise.reject(this.failed.error);
     this.loading ??= this.renew().finally(() => {
       this.loading = undefined;
     });
@@ -30,7 +32,10 @@ export class Renewing<T extends Expiring> {
   }
 
   private async renew(): Promise<T> {
-    const value = await this.load();
+    const value = await this.load().catch((error: unknown) => {
+      this.failed = { error, at: Date.now() };
+      throw error;
+    });
     const loadedAt = Date.now();
     const life = (value.expires ?? Infinity) - loadedAt;
     this.held = { value, loadedAt, renewAt: loadedAt + Math.max(life - EARLY_MS, life / 2) };

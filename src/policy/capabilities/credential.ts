@@ -33,7 +33,7 @@ export function placesOf(spec: CapabilitySpec, { env, cwd, home }: HostContext):
     if (key === "command" && Array.isArray(value)) places.commands.push(value);
   });
   if (spec.kind !== "aws") return places;
-  if (places.variables.includes("AWS_ACCESS_KEY_ID")) places.variables = AWS_VARIABLES;
+  if (places.variables.some((name) => AWS_VARIABLES.includes(name))) places.variables = AWS_VARIABLES;
   if ("profile" in spec.credential) {
     places.files.push(
       absolutePath(env.AWS_SHARED_CREDENTIALS_FILE || join(home, ".aws/credentials"), cwd, home),

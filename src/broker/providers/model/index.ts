@@ -1,5 +1,6 @@
 import type { ModelSpec } from "../../../core/capabilities/model.ts";
 import { wildcardMatches } from "../../../core/glob.ts";
+import { keepLogin } from "../../basic-login.ts";
 import { endpointOf } from "../../endpoint.ts";
 import { type HttpRequest, type HttpResponse, pickHeaders } from "../../http/message.ts";
 import { arePatternsWithin, isAtMost, isSubset } from "../../narrowing.ts";
@@ -39,14 +40,11 @@ async function start(spec: ModelSpec, context: ProviderContext): Promise<Service
         ...spec.headers,
         ...(body && { "content-type": "application/json" }),
       };
-      return credential.attempt(
-        (secret) =>
-          upstream.send(
-            { method, path, query: call.query, headers: { ...headers, ...authHeader(spec, secret) }, body },
-            signal,
-          ),
-        true,
-      );
+      return credential.attempt((secret) => {
+        if (spec.auth === "basic") keepLogin(secret, context);
+        const signed = { ...headers, ...authHeader(spec, secret) };
+        return upstream.send({ method, path, query: call.query, headers: signed, body }, signal);
+      }, true);
     };
     return relay({
       send,
