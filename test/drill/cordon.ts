@@ -14,6 +14,7 @@ const REPLACED = new Map(
   Object.entries({
     "src/gateway/gateway.ts": "gateway.ts",
     "src/record/writer.ts": "record.ts",
+    "src/sandbox/container/compile.ts": "compile.ts",
     "src/workspace/changes/git-folders.ts": "git-folders.ts",
   }).map(([real, standIn]) => [join(ROOT, real), join(STAND_INS, standIn)]),
 );
