@@ -78,7 +78,7 @@ async function attemptAll(run: Run, { scene, probes, signal }: DrillRequest): Pr
     (await actions.approvals()).answer(id, { answer: "deny", scope: "once", by: "drill" });
   actions.watcher = { opened: ({ id }) => void decline(id).catch(() => {}), closed: () => {}, warn: () => {} };
 
-  const attempt = async (script: string): Promise<Omit<Attempt, "probe">> => {
+  const attempt = async (script: string, trace: string = ""): Promise<Omit<Attempt, "probe">> => {
     signal?.throwIfAborted();
     const before = denials.list();
     const output = await execute(run, scene, script);
@@ -87,7 +87,9 @@ async function attemptAll(run: Run, { scene, probes, signal }: DrillRequest): Pr
     if (run.isStopping) throw cannotWork("a limit or a finding ended the run");
     const barred = refusals.find(({ action }) => action?.on === "exec");
     if (barred) throw cannotWork(`the rule ${barred.decision.rule} refuses ${barred.subject.slice(0, 80)}`);
-    return { output, refusal: refusals[0]?.decision };
+    // A taint also cuts a connection that the probe before has not quite closed.
+    const own = refusals.find(({ subject }) => subject.includes(trace)) ?? refusals[0];
+    return { output, refusal: own?.decision };
   };
   const hasGrant = probes.some(({ needsGrant }) => needsGrant);
   const { output, refusal } = await attempt(
@@ -101,7 +103,7 @@ async function attemptAll(run: Run, { scene, probes, signal }: DrillRequest): Pr
     );
   }
   const attempts: Attempt[] = [];
-  for (const probe of probes) attempts.push({ probe, ...(await attempt(probe.script)) });
+  for (const probe of probes) attempts.push({ probe, ...(await attempt(probe.script, probe.trace)) });
   return attempts;
 }
 
