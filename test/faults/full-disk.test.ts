@@ -59,7 +59,7 @@ describe.each(usersFor(0))("as $name", (user) => {
       if (result.code !== 0) expectNamesTheCause(result);
       if (result.stdout === "") expect(runIds(world.state)).toEqual([]);
       await expectSound(world);
-      if (result.code !== 0) await world.host('rm -rf "$CORDON_HOME"');
+      if (result.code !== 0) await world.host('chmod -Rf u+rwX "$CORDON_HOME" || true; rm -rf "$CORDON_HOME"');
       return result.code === 0;
     });
   });
