@@ -1,10 +1,12 @@
 import type { EventBody, RecordedEvent } from "../core/event.ts";
+import { isDeeperThan } from "../core/json.ts";
 import { counted, listed, shellWord } from "../core/text.ts";
 import { formatSize } from "../core/units.ts";
 import { describeAction } from "./actions.ts";
 import { describeGuarded } from "./describe-guarded.ts";
 import { describeIntent } from "./describe-intent.ts";
 
+const DEEPEST_SHOWN = 100;
 const MAX_DETAIL_LENGTH = 500;
 const COMMON_FIELDS = new Set(["version", "seq", "time", "type", "witness", "prev", "key", "signature", "decision"]);
 
@@ -134,6 +136,6 @@ function detailOf(event: EventBody): string | undefined {
 function fieldsOf(event: EventBody): string {
   return Object.entries(event)
     .filter(([name]) => !COMMON_FIELDS.has(name))
-    .map(([name, value]) => `${name}=${JSON.stringify(value)}`)
+    .map(([name, value]) => `${name}=${isDeeperThan(DEEPEST_SHOWN, value) ? "…" : JSON.stringify(value)}`)
     .join(" ");
 }
