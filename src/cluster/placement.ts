@@ -23,7 +23,7 @@ export interface Arrival {
   serves?: { run: string; tenant: string };
 }
 
-/** For `listenForWorkers` of `workers/listener.ts`. */
+/** For `listenForWorkers` of `worker-port/listener.ts`. */
 export interface WorkerListenerOptions {
   host: string;
   port: number;

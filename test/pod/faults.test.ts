@@ -3,7 +3,7 @@ import { connect as connectPlainly } from "node:net";
 import { connect } from "node:tls";
 import fc from "fast-check";
 import { expect, it, onTestFinished } from "vitest";
-import { parseGreeting } from "../../src/cluster/workers/greeting.ts";
+import { parseGreeting } from "../../src/cluster/worker-port/greeting.ts";
 import { WORKER_PROTOCOL } from "../../src/sandbox/pod/messages.ts";
 import { encodeFields, type Field, FieldReader, Frame, FrameSplitter } from "../../src/sandbox/protocol/frames.ts";
 import { textOf } from "../driver/support.ts";

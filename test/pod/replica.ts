@@ -1,5 +1,5 @@
 import type { Arrival, PodFacts, Worker, WorkerListener, WorkerRequest } from "../../src/cluster/placement.ts";
-import { listenForWorkers } from "../../src/cluster/workers/listener.ts";
+import { listenForWorkers } from "../../src/cluster/worker-port/listener.ts";
 import type { HostContext } from "../../src/core/host-context.ts";
 import type { RemoteBroker } from "../../src/run/broker/session.ts";
 import { LocalDriver } from "../../src/sdk/local/driver.ts";

@@ -5,7 +5,7 @@ import { KubeClient } from "../../cluster/kube/client.ts";
 import type { Served } from "../../cluster/kube/labels.ts";
 import { PodPlacement } from "../../cluster/kube/pod-placement.ts";
 import type { PodOptions, Worker, WorkerLink, WorkerListener } from "../../cluster/placement.ts";
-import { listenForWorkers } from "../../cluster/workers/listener.ts";
+import { listenForWorkers } from "../../cluster/worker-port/listener.ts";
 import { hostInUrl } from "../../core/address.ts";
 import { CordonError, errorMessage } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";

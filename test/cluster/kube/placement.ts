@@ -3,7 +3,7 @@ import { corePath } from "../../../src/cluster/kube/objects.ts";
 import { PodMaker } from "../../../src/cluster/kube/pod-maker.ts";
 import { PodPlacement } from "../../../src/cluster/kube/pod-placement.ts";
 import { watchObjects } from "../../../src/cluster/kube/watch.ts";
-import { listenForWorkers } from "../../../src/cluster/workers/listener.ts";
+import { listenForWorkers } from "../../../src/cluster/worker-port/listener.ts";
 import { deferred } from "../../../src/core/deferred.ts";
 import { checkPodLimits } from "../../../src/sandbox/pod/enforcement.ts";
 import { eventually } from "../../e2e/world.ts";

@@ -1,6 +1,6 @@
 // What a sandbox, a guest, a worker or the broker sends to the supervisor.
 import assert from "node:assert/strict";
-import { readGreeting } from "../../../src/cluster/workers/greeting.ts";
+import { readGreeting } from "../../../src/cluster/worker-port/greeting.ts";
 import { CordonError } from "../../../src/core/errors.ts";
 import { readBatch } from "../../../src/observe/kernel/batch.ts";
 import { Link } from "../../../src/run/broker/link.ts";
