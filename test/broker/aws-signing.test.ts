@@ -103,6 +103,20 @@ describe("credentials", () => {
     expect((await (await start(bench, { command: ["echo", json("COMMAND")] }))()).id).toBe("COMMAND");
   });
 
+  test("a file's field gives the keys, as a map or as text, and one that is missing is named", async () => {
+    const bench = new Bench({
+      "keys.json": json("TOP", { aws: { dev: JSON.parse(json("MAP")) } }),
+      "keys.env": `AWS='${json("TEXT")}'\n`,
+      "damaged.toml": "canary = [",
+    });
+    const startWith = (name: string, field: string) => start(bench, { file: join(bench.home, name), field });
+    expect((await (await startWith("keys.json", "aws.dev"))()).id).toBe("MAP");
+    expect((await (await startWith("keys.env", "AWS"))()).id).toBe("TEXT");
+    await expect(startWith("keys.json", "aws.gone")).rejects.toThrow(/field aws\.gone in \S+ is not set/);
+    await expect(startWith("keys.json", "AccessKeyId")).rejects.toThrow(/field AccessKeyId .* credential_process/);
+    await expect(startWith("damaged.toml", "aws")).rejects.toThrow(/^The file \S+ is damaged\.$/);
+  });
+
   test("a credential_process runs again when its keys expire, or are turned down", async () => {
     const inHours = (hours: number) => ({ Expiration: new Date(Date.now() + hours * 3_600_000) });
     const bench = new Bench({

@@ -26,7 +26,7 @@ async function keysOf(source: AwsSpec["credential"], context: ProviderContext): 
     return parseKeys(await context.runCommand(source.command, NO_METADATA), `The command ${source.command[0]}`);
   }
   if ("file" in source) {
-    const keys = parseKeys(await readSettingsFile(source.file, "The credential file"), `The file ${source.file}`);
+    const keys = await fileKeys(source.file, source.field);
     return { ...keys, expires: Math.min(keys.expires ?? Infinity, Date.now() + FILE_LIFE_MS) };
   }
   const { env } = context.host;
@@ -38,6 +38,18 @@ async function keysOf(source: AwsSpec["credential"], context: ProviderContext): 
   if (!STANDARD_VARIABLES.includes(source.env)) return parseKeys(variable(source.env), `The variable ${source.env}`);
   const [id, secret] = STANDARD_VARIABLES.map(variable);
   return checked({ id, secret, session: env.AWS_SESSION_TOKEN?.trim() }, "The standard AWS variables");
+}
+
+async function fileKeys(file: string, field: string | undefined): Promise<Keys> {
+  const text = await readSettingsFile(file, "The credential file");
+  if (field === undefined) return parseKeys(text, `The file ${file}`);
+  const { fieldOf, parseSettings } = await import("../../../core/settings.ts");
+  const settings = parseSettings(file, text);
+  if (!settings) throw new CordonError(`The file ${file} is damaged.`);
+  const value = fieldOf(settings, field);
+  const source = `The field ${field} in ${file}`;
+  if (value === undefined) throw new CordonError(`${source} is not set.`);
+  return parseKeys(typeof value === "string" ? value : JSON.stringify(value), source);
 }
 
 async function profileKeys(name: string, context: ProviderContext): Promise<Keys> {
