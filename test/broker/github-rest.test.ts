@@ -156,7 +156,22 @@ describe("an App", () => {
     };
     expect([await madeAfter(0), await madeAfter(45), await madeAfter(10)]).toEqual([1, 1, 2]);
     mock.appTokens.clear();
-    expect(await madeAfter(0)).toBe(3);
+    expect(await madeAfter(1)).toBe(3);
+  });
+
+  test("gets one token a minute at most, however often the server answers 401", async () => {
+    const { rest, mock } = await asApp(["read"]);
+    vi.useFakeTimers({ toFake: ["Date"] });
+    onTestFinished(() => void vi.useRealTimers());
+    expect((await rest(`GET ${APP}`)).status).toBe(200);
+    mock.appTokens.clear();
+    for (const seconds of [0, 30, 29]) {
+      vi.setSystemTime(Date.now() + seconds * 1000);
+      expect((await rest(`GET ${APP}`)).status).toBe(401);
+    }
+    expect(mock.appTokens.size).toBe(0);
+    vi.setSystemTime(Date.now() + 1000);
+    expect((await rest(`GET ${APP}`)).status).toBe(200);
   });
 
   test("gets no token from another account's installation, or with the wrong id", async () => {

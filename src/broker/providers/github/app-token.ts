@@ -12,6 +12,8 @@ import { isSameName, siteOf } from "./site.ts";
 
 /** A token is replaced this long before its end, so that it outlasts a slow push. */
 const MARGIN_MS = 10 * 60_000;
+/** The workload may be able to provoke a 401, and must not get to have tokens made as often. */
+const SHORTEST_KEPT_MS = 60_000;
 const ALSO_READ = ["pull_requests", "issues", "checks", "statuses", "actions"];
 const WRITTEN_BY: Record<string, string[]> = {
   contents: ["push", "delete", "tags"],
@@ -37,7 +39,7 @@ export class AppToken implements Credential {
   private readonly context: ProviderContext;
   private readonly upstream: Upstream;
   private readonly pem: Credential;
-  private current: { token: string; renewAt: number } | undefined;
+  private current: { token: string; madeAt: number; renewAt: number } | undefined;
   private making: Promise<string> | undefined;
 
   constructor(spec: GithubSpec, app: GithubApp, context: ProviderContext, upstream: Upstream) {
@@ -72,7 +74,8 @@ export class AppToken implements Credential {
   }
 
   invalidate(): void {
-    this.current = undefined;
+    const { current } = this;
+    if (current) current.renewAt = Math.min(current.renewAt, current.madeAt + SHORTEST_KEPT_MS);
   }
 
   async attempt(send: (secret: string) => Promise<HttpResponse>, canRepeat: boolean): Promise<HttpResponse> {
@@ -80,7 +83,8 @@ export class AppToken implements Credential {
     const response = await send(token);
     if (response.status !== 401) return response;
     if (this.current?.token === token) this.invalidate();
-    if (!canRepeat) return response;
+    const isKept = this.current?.token === token && Date.now() < this.current.renewAt;
+    if (!canRepeat || isKept) return response;
     await discardResponse(response);
     return send(await this.get());
   }
@@ -104,7 +108,8 @@ export class AppToken implements Credential {
       throw new Refusal("credential", "The server's answer to the App has no token.");
     }
     this.context.keepSecret(token);
-    this.current = { token, renewAt: Date.now() + life - Math.min(MARGIN_MS, life / 2) };
+    const madeAt = Date.now();
+    this.current = { token, madeAt, renewAt: madeAt + life - Math.min(MARGIN_MS, life / 2) };
     return token;
   }
 
