@@ -4,6 +4,7 @@ import { Tracer } from "../../src/audit/trace/tracer.ts";
 import type { EventBody, RecordedEvent } from "../../src/core/event.ts";
 import { exportRecord } from "../../src/run/otlp/export.ts";
 import { json } from "../../src/run/otlp/json.ts";
+import { protobuf } from "../../src/run/otlp/protobuf.ts";
 import { finishedRun, newRun } from "../record/support.ts";
 import { agentEvents, PRIVATE, spansIn } from "./support.ts";
 
@@ -97,6 +98,26 @@ test("a second export is the same, and another run has another trace", async () 
   const first = await exported(run.file);
   expect(await exported(run.file)).toEqual(first);
   expect((await exported(other.file)).spans[0].traceId).not.toBe(first.spans[0].traceId);
+});
+
+test.each([
+  ["run.start", { argv: null }],
+  ["process.exec", { argv: 5 }],
+  ["tool.call", { meaning: null }],
+  ["model.call", { inputTokens: {} }],
+])("a record whose %s was edited to %j is refused in plain words", async (type, edit) => {
+  const run = await finishedRun(agentEvents());
+  const to = { encoding: protobuf, name: "", send: async () => ({ rejected: 0 }), async close() {} };
+  const send = () =>
+    exportRecord(run.file, to, { resource: {}, withContent: true, follow: false, isLive: () => false });
+  expect((await send()).spans).toBeGreaterThan(0);
+  const events = run.lines().map((line) => JSON.parse(line));
+  run.rewrite(events.map((event) => JSON.stringify(event.type === type ? { ...event, ...edit } : event)));
+  await expect(send()).rejects.toMatchObject({
+    name: "CordonError",
+    message: expect.stringContaining("malformed event"),
+    remedy: expect.stringContaining("cordon log"),
+  });
 });
 
 test("a flood leaves in bounded batches, with no event lost and no id used twice", async () => {

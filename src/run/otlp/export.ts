@@ -1,6 +1,6 @@
 import type { Attributes, Span } from "../../audit/trace/span.ts";
 import { Tracer } from "../../audit/trace/tracer.ts";
-import { CordonError } from "../../core/errors.ts";
+import { CordonError, errorMessage } from "../../core/errors.ts";
 import { decodeLine, hashLine } from "../../record/line.ts";
 import { readLineGroups } from "../../record/reader.ts";
 import type { Encoding, Reply, Trace } from "./encoding.ts";
@@ -51,18 +51,29 @@ export async function exportRecord(file: string, to: Destination, options: Expor
         throw new CordonError(`Line ${number} of the record is not an event.`, { remedy: "See: cordon verify" });
       // The first line is signed and names its run, so no two runs share its hash.
       batches ??= new Batches({ id: hashLine(bytes).slice(0, 32), resource: options.resource }, to);
-      tracer.add(event);
+      trustingFields(() => tracer.add(event));
     }
     const isIdle = lines.length === 0;
-    if (isIdle) tracer.advance(Date.now() - SETTLING_MS);
+    if (isIdle) trustingFields(() => tracer.advance(Date.now() - SETTLING_MS));
     await batches?.add(ended.splice(0));
     if (isIdle) await batches?.flushIfDue();
   }
-  if (isLive) tracer.advance(Date.now() - SETTLING_MS);
-  else tracer.finish();
+  trustingFields(() => (isLive ? tracer.advance(Date.now() - SETTLING_MS) : tracer.finish()));
   await batches?.add(ended);
   await batches?.flush();
   return { spans: 0, rejected: 0, ...batches?.totals, isWhole: !isLive };
+}
+
+/** An edited record can hold anything under a known type, and past its last signature `verify` cannot tell. */
+function trustingFields<T>(step: () => T): T {
+  try {
+    return step();
+  } catch (cause) {
+    throw new CordonError(`The record holds a malformed event, so the export ends here: ${errorMessage(cause)}`, {
+      remedy: "Read the events with: cordon log",
+      cause,
+    });
+  }
 }
 
 class Batches {
@@ -81,7 +92,7 @@ class Batches {
 
   async add(spans: Span[]): Promise<void> {
     for (const span of spans) {
-      const spelled = this.to.encoding.span(this.trace, span);
+      const spelled = trustingFields(() => this.to.encoding.span(this.trace, span));
       if (this.held.length === MOST_SPANS_IN_A_BATCH || this.bytes + spelled.length > MOST_BYTES_IN_A_BATCH)
         await this.flush();
       this.held.push(spelled);
