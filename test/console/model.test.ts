@@ -2,6 +2,7 @@ import { posix as realPosix } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { Feed } from "../../console/src/model/feed.ts";
+import { findingId } from "../../console/src/model/finding-id.ts";
 import { PatchReader, PatchRows } from "../../console/src/model/patch.ts";
 import { RunLog } from "../../console/src/model/run-log.ts";
 import { storyRows } from "../../console/src/model/tree.ts";
@@ -11,6 +12,7 @@ import { href, parseFragment, TABS } from "../../console/src/route.ts";
 import { printable } from "../../src/core/text.ts";
 import { SandboxError } from "../../src/sdk/errors.ts";
 import { diffText } from "../../src/workspace/diff/lines.ts";
+import { Story } from "../audit/story.ts";
 
 const anyText = fc.string({ unit: "binary" });
 const textOf = (...units: string[]) => fc.string({ unit: fc.constantFrom(...units) });
@@ -53,6 +55,17 @@ describe("a link", () => {
         expect(parseFragment(new URL(href(route), "http://localhost").hash)).toEqual({ route });
       }),
     );
+  });
+
+  test("to a loop stays the same while the loop goes on, and leads to no other", async () => {
+    const story = new Story();
+    const idsAfter = async (rounds: number) => {
+      for (let round = 0; round < rounds; round++) story.command("make a", 2).command("make b", 2);
+      return (await story.report()).findings.map(findingId);
+    };
+    const first = await idsAfter(3);
+    expect(new Set(first).size).toBe(2);
+    expect(await idsAfter(8)).toEqual(first);
   });
 
   test("can bring a token, and a damaged one names no page", () => {

@@ -5,6 +5,7 @@ import type { ToolCall } from "../../../src/audit/join/model.ts";
 import type { Witness } from "../../../src/core/event.ts";
 import { shellWord } from "../../../src/core/text.ts";
 import { many, moment, number } from "../format.ts";
+import { findingId } from "../model/finding-id.ts";
 import { decisionOf } from "../model/kinds.ts";
 import { ancestorsOf, type Entry } from "../model/tree.ts";
 import { DecisionCard, ExactAction } from "../parts/action.tsx";
@@ -13,7 +14,7 @@ import { Icon } from "../parts/icon.tsx";
 import { Block, Code, Message, Text } from "../parts/text.tsx";
 import { askRoute, href, runLink } from "../route.ts";
 import { useSession } from "../session.ts";
-import { findingId, SEVERITY_TONES } from "./findings.tsx";
+import { SEVERITY_TONES } from "./findings.tsx";
 import type { RunView } from "./run-view.ts";
 
 const WITNESSES: Record<Witness, string> = {

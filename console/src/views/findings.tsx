@@ -2,6 +2,7 @@ import type { JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Finding, Severity } from "../../../src/core/finding.ts";
 import { many } from "../format.ts";
+import { findingId } from "../model/finding-id.ts";
 import { Badge, Empty, Notice, type Tone } from "../parts/basics.tsx";
 import { EventLine } from "../parts/event-line.tsx";
 import { Message } from "../parts/text.tsx";
@@ -19,14 +20,6 @@ const TITLES: Record<Finding["kind"], string> = {
   loop: "A loop",
   conflict: "A conflict with another run",
 };
-
-/** For links. It stays the same while other findings are added before it. */
-export function findingId({ kind, message, toolCall }: Finding): string {
-  const text = `${toolCall} ${message}`;
-  let hash = 0x811c9dc5;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
-  return `${kind}-${(hash >>> 0).toString(36)}`;
-}
 
 export function Findings(view: RunView): JSX.Element {
   const { findings, report, log, route, feed } = view;

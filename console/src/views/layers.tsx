@@ -1,12 +1,13 @@
 import type { JSX } from "preact";
 import { many, number } from "../format.ts";
+import { findingId } from "../model/finding-id.ts";
 import { LAYERS, type Layer } from "../model/layers.ts";
 import { countOf, type Stop } from "../model/stops.ts";
 import { Badge } from "../parts/basics.tsx";
 import { Icon, type IconName } from "../parts/icon.tsx";
 import { Code, Message, Text } from "../parts/text.tsx";
 import { runLink } from "../route.ts";
-import { findingId, SEVERITY_TONES } from "./findings.tsx";
+import { SEVERITY_TONES } from "./findings.tsx";
 import type { RunView } from "./run-view.ts";
 
 const MOST_IN_PICTURE = 3;
