@@ -1,5 +1,7 @@
 import { basename } from "node:path";
 import { expect, test } from "vitest";
+import { isUnusedRepository } from "../../src/workspace/apply/git-update.ts";
+import type { GitUpdate } from "../../src/workspace/changes/ledger.ts";
 import { changeState } from "../../src/workspace/state.ts";
 import { undoApply } from "../../src/workspace/undo.ts";
 import { TEN_LINES, World } from "./world.ts";
@@ -44,6 +46,26 @@ test("a repository that was first made inside arrives without its hooks, and und
   expect([world.sh(STATE), world.read(".git/hooks/pre-push")]).toEqual([inside, undefined]);
   await undoApply(run.folder);
   expect(world.sh("ls -A")).toBe("a");
+});
+
+test("undo keeps a repository that the apply made, if git cannot say whether it is in use", async () => {
+  const world = new World({ a: "1" }, { git: false });
+  const run = await world.start();
+  run.sh("git init -q; git add -A; git commit -qm first");
+  await run.apply();
+  world.sh(`git branch mine $(git commit-tree -m "my own" HEAD^{tree}); echo ${"1".repeat(40)} > .git/refs/heads/lost`);
+  await undoApply(run.folder);
+  expect(world.sh("git log --format=%s mine")).toBe("my own");
+});
+
+test("half a repository that has no object yet counts as unused, so that a failed apply can be tried again", () => {
+  const world = new World({ ".git/HEAD": "" }, { git: false });
+  const gitDir = `${world.root}/.git`;
+  const update = { repository: { workTree: world.root, gitDir, commonDir: gitDir }, objectFormat: "sha1" } as GitUpdate;
+  world.sh("mkdir -p .git/objects/pack");
+  expect(isUnusedRepository(update, world.env.PATH)).toBe(true);
+  world.write({ ".git/objects/pack/pack-1.pack": "x" });
+  expect(isUnusedRepository(update, world.env.PATH)).toBe(false);
 });
 
 test("commits arrive from a linked worktree, but not onto a branch that another has checked out", async () => {

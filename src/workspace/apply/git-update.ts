@@ -93,12 +93,18 @@ export function isUnusedRepository({ repository, objectFormat }: GitUpdate, sear
   const { gitDir } = repository;
   if (!objectFormat || !existsSync(gitDir)) return false;
   const git = new HostGit(searchPath, repository);
+  const listings = [git.attempt(["for-each-ref"]), git.attempt(["ls-files"])];
   const isUsed =
-    git.attempt(["for-each-ref"]) ||
-    git.attempt(["ls-files"]) ||
+    listings.some(Boolean) ||
+    // What git cannot read may hold anything, unless it has no object yet, as after a `git init` that was cut short.
+    (listings.includes(undefined) && hasObjects(gitDir)) ||
     readConfig(`${gitDir}/config`).some(({ name }) => !/^(core|extensions)\./.test(name)) ||
     namesIn(`${gitDir}/hooks`).some((name) => !name.endsWith(".sample"));
   return !isUsed;
+}
+
+function hasObjects(gitDir: string): boolean {
+  return namesIn(`${gitDir}/objects`).some((name) => namesIn(`${gitDir}/objects/${name}`).length > 0);
 }
 
 function moveIndex(git: HostGit, moves: Move[]): void {
