@@ -6,7 +6,10 @@ const TOKEN =
   /#.*|"""(?:\\[\s\S]?|[^\\])*?(?:"{3,5}|$)|'''[\s\S]*?(?:'{3,5}|$)|"(?:\\.?|[^"\\\n])*"?|'[^'\n]*'?|[[\]{}=,.\n]|[^\s[\]{}=,.#"']+/g;
 const DEEPEST = 16;
 
-/** Enough TOML to find a mirror in cargo's and uv's files. It does not validate: the tool does that. */
+/**
+ * Enough TOML to find a mirror in cargo's and uv's files. It does not validate: the tool does that.
+ * Presets are synchronous, so a library could not be loaded on demand here, and every run that allows a host would load it.
+ */
 export function readToml(text: string): TomlValues {
   return new TomlReader(text).read();
 }
