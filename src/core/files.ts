@@ -52,6 +52,11 @@ export function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
 }
 
+/** Puts `home` in place of a leading `~`. Any other text, `~user` included, stays as it is. */
+export function expandHome(text: string, home: string): string {
+  return text === "~" || text.startsWith("~/") ? home + text.slice(1) : text;
+}
+
 /** Where a path leads, or the path itself if it leads nowhere. */
 export function realOrSame(path: string): string {
   try {

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { errorMessage } from "../core/errors.ts";
-import { isWithin, realOrSame } from "../core/files.ts";
+import { expandHome, isWithin, realOrSame } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { type PolicySource, placeOf } from "./document.ts";
 import { at, refusal } from "./problems.ts";
@@ -14,7 +14,7 @@ export function mountPath(entry: string, source: PolicySource, home: string): st
 }
 
 export function absolutePath(entry: string, folder: string, home: string): string {
-  return /^~(\/|$)/.test(entry) ? resolve(home, `.${entry.slice(1)}`) : resolve(folder, entry);
+  return resolve(folder, expandHome(entry, home));
 }
 
 export function resolveMounts(source: PolicySource | undefined, projectRoot: string, host: HostContext): string[] {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
-import { isWithin, realOrSame } from "../core/files.ts";
+import { expandHome, isWithin, realOrSame } from "../core/files.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { readToolFile } from "./read-file.ts";
 
@@ -24,7 +24,7 @@ export class OwnFiles {
 
   /** The absolute path that a setting spells. */
   path(text: string): string {
-    return text.startsWith("~/") ? resolve(this.host.home, text.slice(2)) : resolve(this.host.cwd, text);
+    return resolve(this.host.cwd, expandHome(text, this.host.home));
   }
 
   inProject(path: string): boolean {

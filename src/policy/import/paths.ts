@@ -1,5 +1,5 @@
 import { isAbsolute, join, relative, resolve } from "node:path";
-import { isWithin, realOrSame } from "../../core/files.ts";
+import { expandHome, isWithin, realOrSame } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { patternFault } from "../patterns.ts";
 import type { Finding } from "./findings.ts";
@@ -108,7 +108,7 @@ export function importPaths(
 }
 
 function locate(text: string, projectRoot: string, home: string): Omit<Located, "setting" | "text"> {
-  const spelled = /^~(\/|$)/.test(text) ? join(home, text.slice(1)) : text;
+  const spelled = expandHome(text, home);
   // The project's own path can hold a character that looks like a wildcard.
   const absolute = resolve(projectRoot, spelled).replace(/\/\*\*$/, "") || "/";
   const start = isWithin(absolute, projectRoot) ? projectRoot.length : 0;

@@ -1,5 +1,6 @@
 // The file's `mcp` key.
 import type { Capability } from "../../core/capability.ts";
+import { expandHome } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { type McpGrant, type McpServer, remoteCapability, type StdioServer } from "../../core/mcp.ts";
 import type { HostRule, ToolSettings } from "../../core/policy.ts";
@@ -125,7 +126,8 @@ function stdioServer(
   }
   return {
     ...grant,
-    command: (written.command ?? []).map((word) => word.replace(/^~(?=\/)/, () => home)),
+    // A word need not be a path, so a tilde alone stays.
+    command: (written.command ?? []).map((word) => (word === "~" ? word : expandHome(word, home))),
     ...resolveEnvironment(source, [], written, `${grant.rule}.`),
     project: written.project ?? "staged",
     allow: opened.flatMap(({ rules }) => rules),

@@ -1,4 +1,5 @@
 import { join, resolve } from "node:path";
+import { expandHome } from "../../core/files.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { ToolSettings } from "../../core/policy.ts";
 import { readRegularFile } from "../paths.ts";
@@ -56,8 +57,8 @@ export async function userGitSettings(
   }
   const kept = [...entries.filter(isHarmless), ...identityFromEnv(host), ...INSIDE];
   const homeFiles: Record<string, string> = { ".gitconfig": formatConfig(kept) };
-  const excludesFile = configValue(entries, "core.excludesfile")?.replace(/^~(?=\/)/, () => host.home);
-  const excludes = readRegularFile(resolve(host.home, excludesFile ?? join(configHome, "ignore")));
+  const excludesFile = configValue(entries, "core.excludesfile") ?? join(configHome, "ignore");
+  const excludes = readRegularFile(resolve(host.home, expandHome(excludesFile, host.home)));
   if (excludes) homeFiles[EXCLUDES_FILE] = excludes;
   return { tools: { env: {}, homeFiles }, hooksPath: configValue(entries, "core.hookspath") };
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { CordonError } from "../../../core/errors.ts";
+import { expandHome } from "../../../core/files.ts";
 import type { HostContext } from "../../../core/host-context.ts";
 import { readSettingsFile } from "../settings-file.ts";
 
@@ -15,7 +16,7 @@ export interface Profile {
 export async function readProfile(name: string, host: HostContext): Promise<Profile> {
   const locate = (variable: string, file: string): string => {
     const path = host.env[variable] || `~/.aws/${file}`;
-    return path.startsWith("~/") ? join(host.home, path.slice(2)) : resolve(host.cwd, path);
+    return resolve(host.cwd, expandHome(path, host.home));
   };
   const paths = [locate("AWS_SHARED_CREDENTIALS_FILE", "credentials"), locate("AWS_CONFIG_FILE", "config")];
   const [credentialsFile, configFile] = await Promise.all(

@@ -1,7 +1,7 @@
-import { join } from "node:path";
 import type { SecretSource } from "../../../core/capabilities/common.ts";
 import type { KubernetesSpec } from "../../../core/capabilities/kubernetes.ts";
 import { CordonError } from "../../../core/errors.ts";
+import { expandHome } from "../../../core/files.ts";
 import { endpointOf } from "../../endpoint.ts";
 import { discardResponse, type HttpResponse, type OutgoingRequest } from "../../http/message.ts";
 import type { ProviderContext, UpstreamOptions } from "../../provider.ts";
@@ -26,7 +26,7 @@ export function connect(spec: KubernetesSpec, context: ProviderContext): Promise
 async function byToken(spec: KubernetesSpec, source: SecretSource, context: ProviderContext): Promise<Cluster> {
   const credential = context.credential(source);
   await credential.get();
-  const caFile = spec.ca?.startsWith("~/") ? join(context.host.home, spec.ca.slice(2)) : spec.ca;
+  const caFile = spec.ca && expandHome(spec.ca, context.host.home);
   const ca = caFile && (await readSettingsFile(caFile, "The ca"));
   if (ca !== undefined && !ca.includes("-----BEGIN ")) throw new CordonError(`The ca ${caFile} is not PEM.`);
   const send = sender(spec.server ?? "", () => ({ ca }), context);
