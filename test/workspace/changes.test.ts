@@ -1,13 +1,15 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { tryLock } from "../../src/core/lock.ts";
 import type { StagedFiles, TreeEntry } from "../../src/core/tree.ts";
 import { applyChanges } from "../../src/workspace/apply.ts";
 import { diffText } from "../../src/workspace/diff/lines.ts";
 import { exportChanges } from "../../src/workspace/export.ts";
 import { restoreChanges } from "../../src/workspace/restore.ts";
 import { changeState, dropStagedFiles } from "../../src/workspace/state.ts";
+import { changesPath } from "../../src/workspace/stored.ts";
 import { undoApply } from "../../src/workspace/undo.ts";
 import { each } from "./stand-in.ts";
 import { type Run, TEN_LINES, World } from "./world.ts";
@@ -175,6 +177,17 @@ describe("a run that continues another", () => {
     expect(await second.export()).toMatchObject({ added: 1, modified: 1, deleted: 1, ignored: 1, commits: 2 });
     await second.apply();
     expect(world.sh("git status -s; git log --format=%s")).toBe("third\nsecond\nfirst");
+  });
+
+  test("is refused if that one is removed while it waits for its turn", async () => {
+    const world = new World({ a: "1" }, { git: false });
+    const [first, second] = [await world.start(), await world.start()];
+    first.write({ a: "2" });
+    await first.export();
+    expect(tryLock(changesPath(first.folder, "lock"))).toBe(true);
+    const waiting = restoreChanges(first.folder, second.folder, second.files);
+    rmSync(changesPath(first.folder), { recursive: true });
+    await expect(waiting).rejects.toThrow("`prune` or `rm` removed them");
   });
 
   test("neither repeats nor fights what was applied before it began", async () => {

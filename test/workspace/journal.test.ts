@@ -3,7 +3,10 @@ import { randomBytes } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
+import { withProject } from "../../src/workspace/apply/journal.ts";
 import { applyChanges } from "../../src/workspace/apply.ts";
+import { DataFile } from "../../src/workspace/changes/data-file.ts";
+import { HostTree } from "../../src/workspace/changes/host-tree.ts";
 import { recoverApplies } from "../../src/workspace/recover.ts";
 import { changeState } from "../../src/workspace/state.ts";
 import { World } from "./world.ts";
@@ -66,4 +69,26 @@ test.each([
   const script = `mount -t tmpfs -o size=${size} tmpfs "$PWD"; cd "$PWD"; printf old > a
     "${process.execPath}" "${buildProcess(world)}" apply "${run.folder}"; test -z "$(ls -A | grep cordon)"; cat a`;
   expect(world.sh("unshare --map-root-user --mount sh -e", Buffer.from(script))).toMatch(outcome);
+});
+
+test("a full disk is named, and the project is said to be as it was only while that is known", async () => {
+  const world = new World({ a: "1" }, { git: false });
+  const run = await world.start();
+  const noRoom = new Error("ENOSPC: no space left on device, write");
+  const fail = (error: Error) => () => {
+    throw error;
+  };
+  const errorOf = (work) => withProject(run.folder, world.root, async (commit) => work(commit)).catch((error) => error);
+  const [data, host] = [new DataFile(`${world.base}/data`), new HostTree(world.root)];
+  const nothing = { action: "apply", steps: [], git: [], ledger: { applies: [] }, data, host, searchPath: "" };
+  const remedy = expect.stringMatching(/^The disk that holds \/.+ is full\. Free some space, then try again\.$/);
+
+  const before = await errorOf(fail(noRoom));
+  expect(before).toMatchObject({ message: `The project is as it was: ${noRoom.message}`, remedy });
+  const during = await errorOf((commit) => commit({ ...nothing, installObjects: fail(noRoom) }));
+  expect(during).toMatchObject({ message: `Cannot apply, and the project is as it was: ${noRoom.message}`, remedy });
+  const after = await errorOf((commit) => [commit(nothing), fail(noRoom)()]);
+  expect(after).toMatchObject({ message: noRoom.message, remedy });
+  const other = new Error("git update-ref failed: the ref is locked");
+  expect(await errorOf(fail(other))).toBe(other);
 });
