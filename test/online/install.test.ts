@@ -117,8 +117,9 @@ test("the package holds what is read at run time, its manual and the licences, a
   const inPackage = (path: string) => execFileSync("tar", ["-xzOf", tarball(), `package/${path}`], { maxBuffer: 1e8 });
   const tops = new Set(paths.map((path) => path.replace(/^((dist\/)?[^/]+).*/, "$1")));
   const built = ["THIRD-PARTY.txt", "cli", "console", "native", "sdk", "types"].map((name) => `dist/${name}`);
+  const pages = ["CONTRIBUTING.md", "LICENSE", "README.md", "SECURITY.md"];
   expect([...tops].sort()).toEqual(
-    ["LICENSE", "README.md", "agents", "bin", "deploy", "docs", "native", "package.json", "schema", ...built].sort(),
+    [...pages, "agents", "bin", "deploy", "docs", "native", "package.json", "schema", ...built].sort(),
   );
   expect(paths.filter((path) => /\.cache$|\.map$|\.draft$|^dist\/.*\/sources(\.json|-arm64)?$/.test(path))).toEqual([]);
   expect(paths).toEqual(expect.arrayContaining(["dist/cli/libpg-query.wasm", "schema/policy.schema.json"]));
