@@ -87,6 +87,13 @@ test.each(ENTRY_PAGES)("docs/%s.md ends with promises, each of which names its t
   expect(rows.filter((row) => citationsOf(pageOf(name, row)).length === 0)).toEqual([]);
 });
 
+test("each promise of the threat model names its test", () => {
+  const tables = read("docs/threat-model.md").match(/^\|.*\| Test \|\n(\|.*\n)+/gm) ?? [];
+  const rows = tables.flatMap((table) => table.trim().split("\n").slice(2));
+  const lacksName = (row: string) => citationsOf(pageOf("", row)).length === 0 || /`test\/[^`]*`(?!: ")/.test(row);
+  expect([tables.length, rows.filter(lacksName)]).toEqual([3, []]);
+});
+
 test("every page that a message, a schema or a comment names exists", () => {
   const named = [...SOURCE_FOLDERS.flatMap(filesBelow), "action.yml"].flatMap((file) =>
     (read(file).match(/(?<![\w/])docs\/[\w/-]+\.md(#[\w-]+)?/g) ?? []).map((link) => ({ file, link })),
