@@ -61,7 +61,6 @@ async function time({ name, argv, project, home }) {
   for (const left of [`${project}/node_modules`, `${project}/dist`, `${home}/.npm`]) {
     rmSync(left, { recursive: true, force: true });
   }
-  await untilTidy();
   execFileSync("sync", ["--file-system", scratch]);
   const start = performance.now();
   const { status, stdout, stderr } = spawnSync(argv[0], argv.slice(1), {
@@ -72,10 +71,12 @@ async function time({ name, argv, project, home }) {
   });
   const seconds = (performance.now() - start) / 1000;
   if (status !== 0 || !/Tests.* passed/.test(stdout)) throw new Error(`${argv.join(" ")} failed: ${stdout}${stderr}`);
+  await untilTidy();
+  const afterwards = (performance.now() - start) / 1000 - seconds;
   const [began, ended] = [...stdout.matchAll(/time=([\d.]+)/g)].map(([, time]) => Number(time));
   const around = seconds - (ended - began);
   console.error(`${name}: ${seconds.toFixed(2)} s, of which ${around.toFixed(2)} before and after the work`);
-  return { seconds, around };
+  return { seconds, around, afterwards };
 }
 
 for (let round = 0; round < ROUNDS; round++) {
@@ -85,7 +86,6 @@ for (let round = 0; round < ROUNDS; round++) {
     contender.rounds.push(await time(contender));
   }
 }
-await untilTidy();
 
 const [plain, ...sandboxes] = contenders;
 const installed = readdirSync(join(plain.project, "node_modules"), { recursive: true })
@@ -101,4 +101,5 @@ for (const sandbox of sandboxes) {
   if (goal && peer)
     report("The same against the peer", middle(sandbox), { against: middle(peer), unit: "s", atMost: 1 });
   report("Its time before the first step and after the last", middle(sandbox, "around"), { unit: "s" });
+  if (goal) report("Its work in the background after that", middle(sandbox, "afterwards"), { unit: "s" });
 }

@@ -7,6 +7,7 @@ enum { MOST_DEPTH = 256, BLOCK_SIZE = 512 };
 
 static char path[PATH_MAX + NAME_MAX + 2], chunk[64 * 1024];
 static uint64_t slack;
+static char **put_off;
 
 static void put(const void *data, size_t size) {
   if (fwrite(data, 1, size, stdout) != size) die("send the run's files");
@@ -56,7 +57,15 @@ static void export_link(int parent, const char *name, const struct stat *status)
 
 static void export_listing(DIR *listing, int depth);
 
+static bool is_put_off(int parent, const char *name) {
+  for (char **listed = put_off; *listed; listed++) {
+    if (strcmp(*listed, name) == 0 || strcmp(*listed, "*") == 0) return is_large_folder(parent, name);
+  }
+  return false;
+}
+
 static void export_folder(int parent, const char *name, const struct stat *status, int depth) {
+  if (is_put_off(parent, name)) return put_header(ENTRY_PUT_OFF, status, 0);
   DIR *listing = open_listing(parent, name);
   if (!listing) return unless_vanished();
   char opaque = 'n';
@@ -82,10 +91,11 @@ static void export_listing(DIR *listing, int depth) {
   closedir(listing);
 }
 
-void export_tree(int folder, uint64_t allowed_slack) {
+void export_tree(int folder, uint64_t allowed_slack, char **names_put_off) {
   static char output[64 * 1024];
   setvbuf(stdout, output, _IOFBF, sizeof output);
   slack = allowed_slack;
+  put_off = names_put_off;
   DIR *listing = open_listing(folder, ".");
   if (!listing) die("list the run's files");
   export_listing(listing, 0);

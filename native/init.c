@@ -33,8 +33,10 @@ static void run_file_job(struct frame *frame, int pipe_end) {
   leave_init();
   // A helper outlives the process that it works for, and may be halfway through moving a folder.
   if (frame->type != FRAME_MEASURE) wait_for_helpers();
-  if (frame->type == FRAME_EXPORT) export_tree(folder, field_number(frame));
-  else if (frame->type == FRAME_IMPORT) import_tree(folder);
+  if (frame->type == FRAME_EXPORT) {
+    uint64_t slack = field_number(frame);
+    export_tree(folder, slack, field_list(frame));
+  } else if (frame->type == FRAME_IMPORT) import_tree(folder);
   else if (frame->type == FRAME_MEASURE) dprintf(STDOUT_FILENO, "%ju", (uintmax_t)measure_folder(folder));
   else discard(folder, field_list(frame));
 }

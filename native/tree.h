@@ -16,6 +16,7 @@ enum entry_kind {
   ENTRY_SPECIAL,
   ENTRY_TOO_DEEP,
   ENTRY_TOO_SPARSE,
+  ENTRY_PUT_OFF,
 };
 
 // Followed by the path, then by `size` bytes: a file's content or a link's target.
@@ -34,7 +35,9 @@ struct dirent *next_entry(DIR *listing);
 int remove_entry(int parent, const char *name);
 void remove_contents(int folder);
 uint64_t measure_folder(int folder);
+bool is_large_folder(int parent, const char *name);
 
 // `slack` bounds the bytes sent beyond those on disk, which holes and hard links would multiply.
-void export_tree(int folder, uint64_t slack);
+// A large folder whose name is in `put_off`, where "*" stands for any, is sent without what it holds.
+void export_tree(int folder, uint64_t slack, char **put_off);
 void import_tree(int folder);

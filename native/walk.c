@@ -1,7 +1,11 @@
 // Measures and removes trees that a workload made, however deep.
 #include "tree.h"
 
-enum { MOST_OPEN_FOLDERS = 512, BLOCK_SIZE = 512, SMALLEST_COST = 512 };
+enum { MOST_OPEN_FOLDERS = 512, BLOCK_SIZE = 512 };
+
+struct measure {
+  uint64_t smallest_cost, enough, total;
+};
 
 DIR *open_listing(int parent, const char *name) {
   int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -51,7 +55,8 @@ void remove_contents(int folder) {
   }
 }
 
-static bool measure_below(int parent, const char *name, int depth, uint64_t *total) {
+// False if the walk was cut short: by the tree's depth, or since `total` has passed `enough`.
+static bool measure_below(int parent, const char *name, int depth, struct measure *measure) {
   if (depth > MOST_OPEN_FOLDERS) return false;
   DIR *listing = open_listing(parent, name);
   if (!listing) return true;
@@ -60,8 +65,9 @@ static bool measure_below(int parent, const char *name, int depth, uint64_t *tot
     struct stat status;
     if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) continue;
     uint64_t bytes = status.st_blocks * BLOCK_SIZE / (S_ISREG(status.st_mode) && status.st_nlink ? status.st_nlink : 1);
-    *total += bytes > SMALLEST_COST ? bytes : SMALLEST_COST;
-    if (S_ISDIR(status.st_mode)) is_complete = measure_below(dirfd(listing), entry->d_name, depth + 1, total);
+    measure->total += bytes > measure->smallest_cost ? bytes : measure->smallest_cost;
+    is_complete = measure->total <= measure->enough;
+    if (is_complete && S_ISDIR(status.st_mode)) is_complete = measure_below(dirfd(listing), entry->d_name, depth + 1, measure);
   }
   closedir(listing);
   return is_complete;
@@ -69,6 +75,11 @@ static bool measure_below(int parent, const char *name, int depth, uint64_t *tot
 
 // A tree too deep to measure counts as endless, or it would be a place to hide from the limit.
 uint64_t measure_folder(int folder) {
-  uint64_t total = 0;
-  return measure_below(folder, ".", 0, &total) ? total : UINT64_MAX;
+  struct measure measure = {.smallest_cost = BLOCK_SIZE, .enough = UINT64_MAX};
+  return measure_below(folder, ".", 0, &measure) ? measure.total : UINT64_MAX;
+}
+
+// Past 8 MiB or 512 paths.
+bool is_large_folder(int parent, const char *name) {
+  return !measure_below(parent, name, 0, &(struct measure){.smallest_cost = 16 << 10, .enough = 8 << 20});
 }

@@ -15,6 +15,7 @@ export async function main(args: string[]): Promise<void> {
     // A press of Tab changes nothing, and has no place for messages.
     if (args[0] === "__complete") return (await import("./completion/index.ts")).printCompletions(host, args.slice(1));
     await tidyUp(host);
+    if (args[0] === "__store") return await (await import("../run/store-later.ts")).storeBulk(host, args[1] ?? "");
     const run = args[0] === "run" ? readPlainRun(args.slice(1)) : undefined;
     if (run) process.exitCode = await (await import("./commands/run-command.ts")).runCommand(host, run.argv, run.flags);
     else await (await import("./program.ts")).runProgram(host, args);

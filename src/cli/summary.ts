@@ -43,7 +43,7 @@ function isHousekeeping({ action, count }: Denial, { agent }: Policy): boolean {
 
 /** The few lines that end a run. */
 export function summaryLines({ info, plan, enforced }: RunParts, outcome: Outcome, willApply: boolean): string[] {
-  const { changes, head } = outcome;
+  const { changes, storedLater = [], head } = outcome;
   const run = info.name ?? info.id;
   const refused = outcome.denials
     .filter((denial) => denial.decision.layer !== "sandbox" && !isHousekeeping(denial, plan.policy))
@@ -53,12 +53,12 @@ export function summaryLines({ info, plan, enforced }: RunParts, outcome: Outcom
   const hasWork = changes !== undefined && workIn(changes).length > 0;
   const next = [
     ...(hasWork && !willApply ? [`cordon diff ${run}`, `cordon apply ${run}`] : []),
-    ...(changes?.ignored && !willApply ? ["cordon run --continue"] : []),
+    ...((changes?.ignored || storedLater.length > 0) && !willApply ? ["cordon run --continue"] : []),
     ...(refused.length > 0 ? [`cordon why ${run}`] : []),
     ...(outcome.findings?.high.length ? [`cordon report ${run}`] : []),
   ];
   const lines = [
-    `run ${info.id}${info.name ? ` (${info.name})` : ""}: ${describeChanges(changes)}`,
+    `run ${info.id}${info.name ? ` (${info.name})` : ""}: ${describeChanges(changes, storedLater)}`,
     changes?.protected.length && `protected, so applied only by name: ${listed(changes.protected.map(shellWord))}`,
     changes?.skipped.length &&
       `left out: ${listed(
@@ -86,8 +86,10 @@ function workIn({ added, modified, deleted, commits, branches, stashes }: Change
   return parts.filter((part) => typeof part === "string");
 }
 
-function describeChanges(changes: ChangeSummary | undefined): string {
+function describeChanges(changes: ChangeSummary | undefined, storedLater: string[]): string {
   if (!changes) return "its changes are kept, and cordon diff will try to read them again";
   const work = workIn(changes).join(", ") || "no changes";
+  if (storedLater.length > 0)
+    return `${work} (apart from git-ignored files, as in ${listed(storedLater.map(shellWord))})`;
   return changes.ignored > 0 ? `${work} (apart from ${counted(changes.ignored, "git-ignored file")})` : work;
 }

@@ -3,8 +3,11 @@
  * folder comes before what it holds. Bytes that are not UTF-8 are kept as `path-bytes.ts` describes.
  */
 export type TreeEntry =
-  /** `opaque`: the folder was made anew, so what the host has below it is gone unless it is listed. */
-  | { kind: "directory"; path: string; mode: number; opaque: boolean }
+  /**
+   * `opaque`: the folder was made anew, so what the host has below it is gone unless it is listed.
+   * `isPutOff`: what it holds is not listed, and nor is it known to be opaque.
+   */
+  | { kind: "directory"; path: string; mode: number; opaque: boolean; isPutOff?: true }
   /** `content` can be read only until the next entry is asked for; what is left unread is skipped. */
   | { kind: "file"; path: string; mode: number; size: number; mtimeMs: number; content: Content }
   | { kind: "symlink"; path: string; target: string }
@@ -54,8 +57,11 @@ export interface ToolRun {
 
 /** A sandbox's files, as the workspace layer sees them. All that comes out is hostile data. */
 export interface StagedFiles {
-  /** What was written in a stage (which can equal what the host has), or all of HOME. */
-  exportTree(name: string): AsyncIterable<TreeEntry>;
+  /**
+   * What was written in a stage (which can equal what the host has), or all of HOME.
+   * A large folder with a name in `mayPutOff`, where `*` stands for any, can come without what it holds.
+   */
+  exportTree(name: string, mayPutOff?: string[]): AsyncIterable<TreeEntry>;
   /** Writes entries as the workload would. Missing parents are made, and what is in the way is replaced. */
   importTree(name: string, entries: AsyncIterable<TreeEntry>): Promise<void>;
   /** Runs a program on the staged files, confined, with no network and a time limit. */

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { CordonError, errorCode } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
+import { withLock } from "../core/lock.ts";
 import { pollFor } from "../core/wait.ts";
 import { removeScratch } from "../sandbox/container/scratch.ts";
 import { withRunLock } from "../workspace/lock.ts";
@@ -14,7 +15,7 @@ import {
 import { releaseBase } from "./bases.ts";
 import { askRun, isRunning } from "./control/client.ts";
 import { refreshChanges } from "./refresh.ts";
-import { scratchOf, spentScratchOf } from "./scratch.ts";
+import { exportLockOf, scratchOf, spentScratchOf } from "./scratch.ts";
 import type { SelectedRun } from "./select.ts";
 import { RunStore, runState } from "./store.ts";
 
@@ -58,7 +59,7 @@ export async function removeRun(host: HostContext, selected: SelectedRun, option
     if (changeState(folder) === "staged") throw neverApplied(label);
   }
   await discardIfEphemeral(selected);
-  removeScratch(scratchOf(folder));
+  if (existsSync(scratchOf(folder))) await withLock(exportLockOf(folder), async () => removeScratch(scratchOf(folder)));
   if (!(await drop(host, selected, options))) throw neverApplied(label);
   const store = new RunStore(host.stateDir);
   const current = store.read(run.id);

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type { HostContext } from "../core/host-context.ts";
 import { withLock } from "../core/lock.ts";
 import { type Undo, undoAll } from "../core/undo.ts";
@@ -10,28 +9,31 @@ import type { LayoutOptions } from "../sandbox/container/layout.ts";
 import { KernelLimits } from "../sandbox/container/limits.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { savedStages } from "../workspace/begin.ts";
+import { readChangeSet } from "../workspace/changes/change-set.ts";
 import { exportChanges } from "../workspace/export.ts";
 import { emptyFolder } from "./bases.ts";
 import { askRun } from "./control/client.ts";
 import { claimResources, releaseResources } from "./leftovers.ts";
 import { imageOfRun } from "./run-image.ts";
-import { lossFileOf, podFileOf, retireScratch, scratchOf, vmFileOf } from "./scratch.ts";
+import { exportLockOf, lossFileOf, podFileOf, retireScratch, scratchOf, vmFileOf } from "./scratch.ts";
 import type { SelectedRun } from "./select.ts";
 import { RunStore } from "./store.ts";
 
-/** Brings a run's stored change set up to date: a live run exports it, and a crashed one is mounted again for that. */
+/** Brings a run's stored change set up to date: a live run exports it, and one that has not is mounted again for that. */
 export async function refreshChanges(host: HostContext, selected: SelectedRun): Promise<void> {
   if (await askRun(host, selected, { ask: "export" })) return;
   if (existsSync(podFileOf(selected.folder)) || existsSync(lossFileOf(selected.folder)))
     return (await import("./pod/files.ts")).checkStoredChanges(host, selected.run.id);
   const scratch = scratchOf(selected.folder);
   if (!existsSync(scratch)) return;
-  await withLock(join(selected.folder, "export.lock"), async () => {
-    if (existsSync(scratch)) await exportAgain(host, selected);
-  });
+  await withLock(exportLockOf(selected.folder), () => exportIfBehind(host, selected));
 }
 
-async function exportAgain(host: HostContext, { run, folder }: SelectedRun): Promise<void> {
+/** Call it under the export lock. */
+export async function exportIfBehind(host: HostContext, { run, folder }: SelectedRun): Promise<void> {
+  if (!existsSync(scratchOf(folder))) return;
+  // Nothing can be mounted without the project, and the patch is whole as it is.
+  if (!existsSync(run.project) && readChangeSet(folder)?.putOff) return;
   const store = new RunStore(host.stateDir);
   const { stages, readOnlyPaths: mounts } = savedStages(folder);
   // Should the image be gone, the host's git serves, confined as ever, so that no commit is lost.

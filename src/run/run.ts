@@ -5,7 +5,8 @@ import type { EndReason } from "../core/event.ts";
 import type { HostContext } from "../core/host-context.ts";
 import type { LimitName } from "../core/limits.ts";
 import type { Container, ExitStatus, SandboxProcess, Wiring } from "../sandbox/sandbox.ts";
-import { type ChangeSummary, exportChanges, holdsManyPaths } from "../workspace/export.ts";
+import { type ChangeSummary, exportAllButBulk, exportChanges, holdsManyPaths } from "../workspace/export.ts";
+import { PROJECT_STAGE } from "../workspace/plan.ts";
 import type { FindingsOutcome } from "./findings-watch.ts";
 import type { LivePolicy } from "./live-policy.ts";
 import type { RunRequest } from "./plan.ts";
@@ -35,6 +36,8 @@ export interface Outcome {
   reason: EndReason;
   /** Missing if the export failed. The next command that needs the changes tries again. */
   changes?: ChangeSummary;
+  /** Git-ignored folders that `changes` does not count, since they are stored after `close`. */
+  storedLater?: string[];
   denials: Denial[];
   /** Missing if the run did nothing that a high finding could rest on. */
   findings?: FindingsOutcome;
@@ -59,6 +62,7 @@ export class Run {
   private live: Promise<LivePolicy> | undefined;
   private discarded: Promise<void> | undefined;
   private discardsLater = false;
+  private storeBulkLater: (() => void) | undefined;
 
   constructor(parts: RunParts) {
     this.parts = parts;
@@ -168,9 +172,10 @@ export class Run {
 
   /**
    * Ends every process, stores the changes and closes the record. Output that is still unread can be read until `close`.
-   * `isAboutToExit` lets the deletion of many raw writes go on after this process.
+   * `isAboutToExit` lets the deletion of many raw writes go on after this process, and `putsOffBulk` the storing of large
+   * folders that `apply` would leave out.
    */
-  async finish(last: Promise<ExitStatus>, { isAboutToExit = false } = {}): Promise<Outcome> {
+  async finish(last: Promise<ExitStatus>, { isAboutToExit = false, putsOffBulk = false } = {}): Promise<Outcome> {
     const { network, watchdog, sandbox, record, store, info, denials, emit } = this.parts;
     const errors: unknown[] = [];
     const attempt = async <T>(step: () => T | Promise<T>): Promise<T | undefined> => {
@@ -204,11 +209,11 @@ export class Run {
     const struck = (await attempt(() => this.recordLimits())) ?? [];
     await attempt(() => sandbox.relaxLimits());
     const isEphemeral = info.own?.isEphemeral;
+    const isOnThisDisk = !this.parts.pod && sandbox.enforced.isolation === "container";
     if (isEphemeral) await attempt(() => this.forgetChanges());
-    const changes = isEphemeral ? undefined : await attempt(() => this.exportChanges());
-    if (changes) await this.parts.pod?.keepChanges();
-    if ((changes || isEphemeral) && (await attempt(() => retireScratch(this.parts.folder)))) {
-      const isOnThisDisk = !this.parts.pod && sandbox.enforced.isolation === "container";
+    const stored = isEphemeral ? undefined : await attempt(() => this.exportLast(putsOffBulk && isOnThisDisk));
+    if (stored) await this.parts.pod?.keepChanges();
+    if ((stored || isEphemeral) && !this.storeBulkLater && (await attempt(() => retireScratch(this.parts.folder)))) {
       this.discardsLater = isAboutToExit && isOnThisDisk && holdsManyPaths(this.parts.folder);
       // What the sandbox fails to delete, `release` does.
       if (!this.discardsLater) this.discarded = sandbox.discardFiles().catch(() => {});
@@ -225,7 +230,7 @@ export class Run {
     await attempt(() => emit({ type: "run.end", ...end, signal: status?.signal, error }));
     const head = await attempt(() => record.close());
     await attempt(() => store.save({ ...info, end: { at: new Date().toISOString(), ...end } }));
-    return { ...end, changes, denials: denials.list(), findings, head, errors };
+    return { ...end, ...stored, denials: denials.list(), findings, head, errors };
   }
 
   /** After `finish`: resolves once the sandbox's raw writes are gone. */
@@ -238,6 +243,18 @@ export class Run {
     await this.discarded;
     await sandbox.stop();
     await release(this.discardsLater);
+    this.storeBulkLater?.();
+  }
+
+  private async exportLast(putsOffBulk: boolean): Promise<Pick<Outcome, "changes" | "storedLater">> {
+    if (!putsOffBulk) return { changes: await this.exportChanges() };
+    await this.exports;
+    const { summary, putOff } = await exportAllButBulk(this.parts.folder, this.parts.sandbox.files);
+    if (putOff.length > 0) this.storeBulkLater = await (await import("./store-later.ts")).reserveExport(this.parts);
+    return {
+      changes: summary,
+      storedLater: putOff.flatMap(({ tree, path }) => (tree === PROJECT_STAGE ? [path] : [])),
+    };
   }
 
   private async forgetChanges(): Promise<void> {

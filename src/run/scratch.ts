@@ -6,6 +6,11 @@ export function scratchOf(runFolder: string): string {
   return join(runFolder, "stage");
 }
 
+/** Held by whoever has them mounted after the run's end. */
+export function exportLockOf(runFolder: string): string {
+  return join(runFolder, "export.lock");
+}
+
 /** There only if those writes are on a guest's disk. */
 export function vmFileOf(runFolder: string): string {
   return join(scratchOf(runFolder), "vm.json");

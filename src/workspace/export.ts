@@ -1,32 +1,31 @@
 import { rmSync, truncateSync } from "node:fs";
 import { writeWhole } from "../core/files.ts";
-import { HOME_TREE, type StagedFiles, type TreeEntry } from "../core/tree.ts";
-import { readStart, type Start } from "./begin.ts";
+import { HOME_TREE, type StagedFiles } from "../core/tree.ts";
+import { readStart } from "./begin.ts";
 import {
-  type Change,
   type ChangeSet,
   carriedFile,
   DATA_FILE,
   emptyChangeSet,
   INDEX_FILE,
+  type PutOff,
   type RepositoryChange,
   readChangeSet,
 } from "./changes/change-set.ts";
-import type { Comparison } from "./changes/comparison.ts";
 import { DataFile } from "./changes/data-file.ts";
+import { type Export, exportProject } from "./changes/export-project.ts";
 import {
   isForeign,
-  isGitPath,
   replacedGitFolder,
   stoppedInRebase,
   watchedRepositories,
   wroteInGitFolder,
 } from "./changes/git-folders.ts";
-import { Intake, type SoundEntry } from "./changes/intake.ts";
-import { type Ledger, readLedger } from "./changes/ledger.ts";
+import { Intake } from "./changes/intake.ts";
+import { readLedger } from "./changes/ledger.ts";
 import { type ChangeSummary, pendingOf, summarise } from "./changes/pending.ts";
 import { withRunLock } from "./lock.ts";
-import { below, isCovered, joined, namesIn, parentOf, statIfPresent } from "./paths.ts";
+import { below, joined, namesIn, statIfPresent } from "./paths.ts";
 import { PROJECT_STAGE } from "./plan.ts";
 import { changesPath } from "./stored.ts";
 
@@ -37,113 +36,86 @@ const INDEX_BYTES_OF_MANY = 100_000;
 const UNFINISHED_REBASE =
   "a rebase is unfinished inside, so HEAD stays and the files are half rebased; finish it with cordon run --continue";
 
-interface Export {
-  runFolder: string;
-  files: StagedFiles;
-  start: Start;
-  previous: ChangeSet;
-  ledger: Ledger;
-  intake: Intake;
+/** Where package managers and compilers put their thousands of files. */
+const BULK_FOLDERS = "node_modules .venv venv .tox target build dist .next .gradle .pnpm-store vendor".split(" ");
+
+export interface Exported {
+  summary: ChangeSummary;
+  /** What the next export is to store, and all that it will. */
+  putOff: PutOff[];
 }
 
 /** Stores what the sandbox has changed so far, and sums up the part that is not applied. */
 export async function exportChanges(runFolder: string, files: StagedFiles): Promise<ChangeSummary> {
+  return (await exportUnderLock(runFolder, files, false)).summary;
+}
+
+/** For a sandbox whose processes have all ended: the same, but for large folders that `apply` would leave out. */
+export function exportAllButBulk(runFolder: string, files: StagedFiles): Promise<Exported> {
+  return exportUnderLock(runFolder, files, true);
+}
+
+async function exportUnderLock(runFolder: string, files: StagedFiles, putsOff: boolean): Promise<Exported> {
   const start = readStart(runFolder);
   return withRunLock(runFolder, async () => {
     const previous = readChangeSet(runFolder) ?? emptyChangeSet();
-    const ledger = readLedger(runFolder);
-    const generation = previous.generation + 1;
-    const data = new DataFile(changesPath(runFolder, carriedFile(generation)), { gathers: true });
-    const intake = new Intake(data);
-    const job: Export = { runFolder, files, start, previous, ledger, intake };
-    let current = previous.generation;
-    const contents = changesPath(runFolder, DATA_FILE);
-    const sizeBefore = statIfPresent(contents)?.size ?? 0;
-    try {
-      // Asked for now, so that the sandbox gets going on it while the others are read.
-      const project = start.stages.some(({ writable }) => writable) ? files.exportTree(PROJECT_STAGE) : undefined;
-      const others = start.stages.filter(({ name, writable }) => writable && name !== PROJECT_STAGE);
-      for (const tree of [...others.map(({ name }) => name), HOME_TREE]) {
-        const check = intake.checker(() => {});
-        for await (const given of files.exportTree(tree)) {
-          const entry = check(given);
-          if (entry) await intake.carry(tree, entry);
-        }
-      }
-      const changes = project ? await exportProject(job, project) : [];
-      const repositories = await exportRepositories(job, generation);
-      const { carried, skipped } = intake;
-      data.close();
-      const set: ChangeSet = { ...previous, generation, changes, repositories, skipped, carried };
-      writeWhole(changesPath(runFolder, INDEX_FILE), JSON.stringify(set));
-      current = generation;
-      return summarise(pendingOf(set, ledger));
-    } finally {
-      data.abandon();
-      removeOtherExports(runFolder, current);
-      // What a failed export has stored would keep a full disk full.
-      if (current !== generation && statIfPresent(contents)) truncateSync(contents, sizeBefore);
-    }
+    const given = { runFolder, files, start, previous, ledger: readLedger(runFolder) };
+    let set: ChangeSet | undefined;
+    if (previous.putOff) set = await store(given, previous.generation, (await import("./changes/bulk.ts")).readBulk);
+    else if (putsOff) set = await store(given, previous.generation + 1, readAllButBulk);
+    set ??= await store(given, previous.generation + 1, readAll);
+    return { summary: summarise(pendingOf(set, given.ledger)), putOff: set.putOff ?? [] };
   });
+}
+
+/** Saves the change set that `read` returns, if any. */
+async function store<Result extends ChangeSet | undefined>(
+  given: Omit<Export, "intake">,
+  generation: number,
+  read: (job: Export, generation: number) => Promise<Result>,
+): Promise<Result> {
+  const { runFolder, previous } = given;
+  const paths = [carriedFile(generation), DATA_FILE].map((name) => changesPath(runFolder, name));
+  const sizesBefore = paths.map((path) => statIfPresent(path)?.size ?? 0);
+  const data = new DataFile(changesPath(runFolder, carriedFile(generation)), { gathers: true });
+  let isStored = false;
+  try {
+    const set = await read({ ...given, intake: new Intake(data) }, generation);
+    data.close();
+    if (set) writeWhole(changesPath(runFolder, INDEX_FILE), JSON.stringify(set));
+    isStored = set !== undefined;
+    return set;
+  } finally {
+    data.abandon();
+    removeOtherExports(runFolder, isStored ? generation : previous.generation);
+    // What a failed export has stored would keep a full disk full.
+    if (!isStored) paths.forEach((path, index) => void (statIfPresent(path) && truncateSync(path, sizesBefore[index])));
+  }
+}
+
+async function readAll(job: Export, generation: number, putsOff: boolean = false): Promise<ChangeSet> {
+  const { files, start, previous, intake } = job;
+  // Asked for now, so that the sandbox gets going on it while the others are read.
+  const project = start.stages.some(({ writable }) => writable)
+    ? files.exportTree(PROJECT_STAGE, putsOff ? BULK_FOLDERS : [])
+    : undefined;
+  for (const { name, writable } of start.stages) {
+    if (writable && name !== PROJECT_STAGE) await intake.carryAll(name, files.exportTree(name));
+  }
+  await intake.carryAll(HOME_TREE, files.exportTree(HOME_TREE, putsOff ? ["*"] : []));
+  const changes = project ? await exportProject(job, project) : [];
+  const repositories = await exportRepositories(job, generation);
+  return { ...previous, generation, changes, repositories, skipped: intake.skipped, carried: intake.carried };
+}
+
+async function readAllButBulk(job: Export, generation: number): Promise<ChangeSet | undefined> {
+  const set = await readAll(job, generation, true);
+  return job.intake.putOff.length === 0 ? set : (await import("./changes/bulk.ts")).awaitingBulk(set, job);
 }
 
 /** Whether the latest export had more than about 500. */
 export function holdsManyPaths(runFolder: string): boolean {
   return (statIfPresent(changesPath(runFolder, INDEX_FILE))?.size ?? 0) > INDEX_BYTES_OF_MANY;
-}
-
-async function exportProject(
-  { runFolder, files, start, previous, ledger, intake }: Export,
-  entries: AsyncIterable<TreeEntry>,
-): Promise<Change[]> {
-  const hidden = new Set(start.hidden);
-  const refused = new Set<string>();
-  const check = intake.checker((path, reason) => {
-    refused.add(path);
-    if (!isGitPath(start, path)) intake.leaveOut(path, reason);
-  });
-  // Most commands change no file, and need none of this code.
-  const compare = async (): Promise<Comparison> =>
-    new (await import("./changes/comparison.ts")).Comparison(runFolder, start, previous, ledger, intake);
-  let comparison = previous.changes.some(({ inherited }) => inherited) ? await compare() : undefined;
-  try {
-    for await (const given of entries) {
-      const entry = check(given);
-      if (!entry) continue;
-      if (isGitPath(start, entry.path)) {
-        noteGitPath(entry, start, intake);
-        await intake.carry(PROJECT_STAGE, entry);
-      } else if (isCovered(entry.path, hidden)) {
-        if (!isCovered(parentOf(entry.path), hidden))
-          intake.leaveOut(entry.path, "it is hidden, so it is never applied");
-        await intake.carry(PROJECT_STAGE, entry);
-      } else {
-        comparison ??= await compare();
-        await comparison.add(entry);
-      }
-    }
-    if (!comparison) return [];
-    const changes = comparison.finish(refused);
-    const { classify } = await import("./changes/classify.ts");
-    await classify(changes, comparison, start, { files, carried: intake.carried });
-    comparison.contents.flush();
-    return changes;
-  } finally {
-    comparison?.contents.abandon();
-  }
-}
-
-/** Reports the writes to git's own paths that a person could expect to come home. */
-function noteGitPath(entry: SoundEntry, start: Start, intake: Intake): void {
-  const { path } = entry;
-  if (entry.kind !== "directory" && /(^|\/)\.git\/hooks\/(?!.*\.sample$)/s.test(path)) {
-    intake.leaveOut(path, "git hooks are never applied");
-  } else if (!isGitPath(start, parentOf(path))) {
-    const isWatched = watchedRepositories(start).some(({ workTree, commonDir }) =>
-      [commonDir, `${workTree}/.git`].includes(joined(start.root, path)),
-    );
-    if (!isWatched && !start.base) intake.leaveOut(path, "git's own folders are never applied");
-  }
 }
 
 async function exportRepositories(job: Export, generation: number): Promise<RepositoryChange[]> {

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { eventually, ONE_USER, World } from "./world.ts";
 
@@ -34,5 +34,54 @@ describe("a run that writes much", () => {
     const after = await world.inside("{ head -c 16M /dev/zero; head -c 99999 /dev/urandom; } >> large; cksum large");
     expect(await world.host('"$CORDON" diff > ../patch; git apply ../patch; cksum large')).toBe(after);
     expect(await world.host("git apply --reverse ../patch; cksum large")).toBe(before);
+  });
+});
+
+describe("large folders that apply leaves out", () => {
+  const fill = (folder: string) => `mkdir -p ${folder}; (cd ${folder}; for n in $(seq 600); do echo $n > $n; done)`;
+  const runFolder = (world: World) => join(world.state, "runs", readdirSync(join(world.state, "runs"))[0]);
+  const putOff = (world: World) => JSON.parse(world.read(join(runFolder(world), "changes/index.json"))).putOff;
+  /** Options with which the process that would store them ends at once. */
+  function withoutStorer(world: World) {
+    world.write({ "../die.cjs": 'if (process.argv.includes("__store")) process.kill(process.pid, "SIGKILL");' });
+    return { env: { NODE_OPTIONS: `--require ${world.path("../die.cjs")}` } };
+  }
+
+  it("are stored after the command returns, unasked, and a later run goes on from them", async () => {
+    const world = await new World(ONE_USER, { ".gitignore": "node_modules\n" }).commitAll();
+    const { stderr } = await world.run(`${fill("node_modules")}; ${fill("~/.npm")}; echo new > new.txt`);
+    expect(stderr).toContain("1 file added (apart from git-ignored files, as in node_modules)");
+    await eventually(() => expect(readdirSync(join(world.state, "live"))).toEqual([]));
+    expect([putOff(world), existsSync(join(runFolder(world), "stage"))]).toEqual([undefined, false]);
+    expect((await world.ok("diff")).stderr).toContain("Not shown: 600 git-ignored files");
+
+    const seen = await world.inside("cat node_modules/* ~/.npm/* | wc -l; rm node_modules/7", ["--continue"]);
+    expect(seen).toBe("1200");
+    await world.ok("apply", "--", "node_modules", "new.txt");
+    expect(await world.host("ls node_modules | wc -l; cat new.txt")).toBe("599\nnew");
+  });
+
+  it("are stored by the next command if that process is killed, and nothing else is read again", async () => {
+    const world = await new World(ONE_USER, { ".gitignore": "node_modules\n", "web/a": "a\n" }).commitAll();
+    world.write({ "web/node_modules/old": "old\n" });
+    const script = `rm -r web; ${fill("web/node_modules")}; echo b > web/a; git commit -qam second`;
+    await world.inside(script, [], withoutStorer(world));
+    expect(putOff(world)).toEqual([{ tree: "project", path: "web/node_modules" }]);
+
+    await world.host("mv ../app ../away");
+    const id = basename(runFolder(world));
+    expect((await world.cordon(["diff", id], { cwd: ".." })).stdout, "without its project").toContain("+b");
+    await world.host("mv away app; cd app; git branch later", { cwd: ".." });
+    await world.ok("apply", "--", "web", "web/node_modules");
+    expect(putOff(world)).toBeUndefined();
+    const after = "ls web/node_modules | wc -l; git log -1 --format=%s; git branch --list later";
+    expect(await world.host(after)).toBe("600\nsecond\n  later");
+  });
+
+  it("are stored at once if git does not ignore them", async () => {
+    const world = await new World(ONE_USER).commitAll();
+    const { stderr } = await world.run(fill("node_modules"), [], withoutStorer(world));
+    expect(stderr).toContain("600 files added\n");
+    expect([putOff(world), existsSync(join(runFolder(world), "stage"))]).toEqual([undefined, false]);
   });
 });

@@ -43,7 +43,7 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
       : askNotices;
   const outcome = await run.finish(
     attachment.exited.finally(() => control.close()),
-    { isAboutToExit: true },
+    { isAboutToExit: true, putsOffBulk: !apply },
   );
   const writeFailure = await attachment.detach();
   await control.drained();

@@ -15,7 +15,7 @@ export function stagedFiles(
 ): StagedFiles {
   const home = HOME_TREE + generation;
   return {
-    exportTree: (name) => init.exportTree(name === HOME_TREE ? home : upperFolder(name)),
+    exportTree: (name, mayPutOff) => init.exportTree(name === HOME_TREE ? home : upperFolder(name), mayPutOff),
     importTree: (name, entries) => init.importTree(stages.find((stage) => stage.name === name)?.path ?? home, entries),
     runTool(argv: string[], options: Parameters<StagedFiles["runTool"]>[1]): ToolRun {
       const container = createContainer();

@@ -79,8 +79,8 @@ export class InitClient {
   }
 
   /** In each of these, `where` is a path inside, or the name of a folder in the scratch space. */
-  exportTree(where: string): AsyncIterable<TreeEntry> {
-    return decodeTree(outputOf(this.startJob(Frame.export, where, EXPORT_SLACK)));
+  exportTree(where: string, mayPutOff: string[] = []): AsyncIterable<TreeEntry> {
+    return decodeTree(outputOf(this.startJob(Frame.export, where, EXPORT_SLACK, ...listField(mayPutOff))));
   }
 
   importTree(where: string, entries: AsyncIterable<TreeEntry>): Promise<void> {

@@ -2,7 +2,7 @@
 import { pathFromBytes, pathToBytes } from "../../core/path-bytes.ts";
 import type { TreeEntry } from "../../core/tree.ts";
 
-const Kind = { end: 0, folder: 1, opaqueFolder: 2, file: 3, link: 4, deleted: 5 } as const;
+const Kind = { end: 0, folder: 1, opaqueFolder: 2, file: 3, link: 4, deleted: 5, putOff: 9 } as const;
 const UNSUPPORTED: Record<number, string> = {
   6: "it is a socket, a FIFO or a device",
   7: "its path is too long or too deep",
@@ -96,6 +96,7 @@ function bareEntry(kind: number, path: string, mode: number, size: number): Tree
   const reason = UNSUPPORTED[kind];
   if (size === 0 && (kind === Kind.folder || kind === Kind.opaqueFolder))
     return { kind: "directory", path, mode, opaque: kind === Kind.opaqueFolder };
+  if (size === 0 && kind === Kind.putOff) return { kind: "directory", path, mode, opaque: false, isPutOff: true };
   if (size === 0 && kind === Kind.deleted) return { kind: "deleted", path };
   if (size === 0 && reason) return { kind: "unsupported", path, reason };
   throw new Error("The sandbox sent a malformed entry.");

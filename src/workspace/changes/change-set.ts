@@ -41,6 +41,12 @@ export type Carried = { tree: string; path: string } & (
   | { kind: "deleted" }
 );
 
+/** A large folder in HOME, or a git-ignored one in the project. */
+export interface PutOff {
+  tree: string;
+  path: string;
+}
+
 export interface RepositoryChange {
   repository: Repository;
   before: Refs;
@@ -60,6 +66,8 @@ export interface ChangeSet extends Stored {
   carried: Carried[];
   /** Host paths that appeared in a folder after an earlier run of the chain had removed it. */
   unseen: string[];
+  /** Set from a run's end until these are stored too. The sandbox's raw writes have them meanwhile. */
+  putOff?: PutOff[];
 }
 
 export const INDEX_FILE = "index.json";

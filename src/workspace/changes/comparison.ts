@@ -58,7 +58,7 @@ export class Comparison {
     if (entry.kind !== "directory" || entry.opaque) this.cleared.add(path);
   }
 
-  /** `refused`: paths that the sandbox has something at, though it could not be exported. */
+  /** `refused`: paths that the sandbox has something at, though it was not exported. */
   finish(refused: ReadonlySet<string>): Change[] {
     const written = new Set(this.changes.keys());
     for (const path of this.cleared) this.addDeletionsBelow(path, refused);

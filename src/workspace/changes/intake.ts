@@ -2,7 +2,7 @@ import { CordonError } from "../../core/errors.ts";
 import { printable } from "../../core/text.ts";
 import type { Content, TreeEntry } from "../../core/tree.ts";
 import { isSafeRelativePath, nameOf, parentOf } from "../paths.ts";
-import type { Carried, Skipped } from "./change-set.ts";
+import type { Carried, PutOff, Skipped } from "./change-set.ts";
 import type { DataFile } from "./data-file.ts";
 
 const MAX_ENTRIES = 1_000_000;
@@ -15,6 +15,7 @@ export type SoundEntry = Exclude<TreeEntry, { kind: "unsupported" }>;
 /** Checks what a sandbox exports, and keeps the parts that only a continuing run needs. */
 export class Intake {
   readonly carried: Carried[] = [];
+  readonly putOff: PutOff[] = [];
   private readonly reasons: Map<string, string> = new Map();
   private readonly data: DataFile;
   private entries: number = 0;
@@ -33,13 +34,14 @@ export class Intake {
   }
 
   /** For one tree: passes each entry that belongs in a proper tree, and tells `refuse` of the others. */
-  checker(refuse: (path: string, reason: string) => void): (entry: TreeEntry) => SoundEntry | undefined {
+  checker(tree: string, refuse: (path: string, reason: string) => void): (entry: TreeEntry) => SoundEntry | undefined {
     const isFolder = new Map([["", true]]);
     return (entry) => {
       this.count(entry);
       const fault = faultOf(entry, isFolder);
       if (fault !== undefined || entry.kind === "unsupported") return void refuse(entry.path, fault ?? "");
       isFolder.set(entry.path, entry.kind === "directory");
+      if (entry.kind === "directory" && entry.isPutOff) this.putOff.push({ tree, path: entry.path });
       if (entry.kind === "directory") return { ...entry, mode: entry.mode & 0o777 };
       if (entry.kind !== "file") return entry;
       const { kind, path, mode, size, mtimeMs } = entry;
@@ -47,7 +49,17 @@ export class Intake {
     };
   }
 
+  /** For a tree of which nothing comes home. */
+  async carryAll(tree: string, entries: AsyncIterable<TreeEntry>): Promise<void> {
+    const check = this.checker(tree, () => {});
+    for await (const given of entries) {
+      const entry = check(given);
+      if (entry) await this.carry(tree, entry);
+    }
+  }
+
   async carry(tree: string, entry: SoundEntry): Promise<void> {
+    if (entry.kind === "directory" && entry.isPutOff) return;
     if (entry.kind !== "file") {
       this.carried.push({ ...entry, tree });
       return;

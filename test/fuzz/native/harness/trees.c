@@ -23,5 +23,5 @@ void fuzz_trees(void) {
   abort_if_touched(0, "");
   report_failure = abort_at_once;
   measure_folder(tree);
-  export_tree(tree, 0);
+  export_tree(tree, 0, (char *[]){"*", NULL});
 }
