@@ -13,7 +13,7 @@ const GROUPS = [
   ...["start", "memory", "work", "scale", "sensor", "sdk", "gateway", "broker", "postgres", "mcp"],
   ...["hook", "rules", "record", "report", "console", "cluster", "vm"],
 ];
-const GROUP_LIMIT_MS = 15 * 60_000;
+const GROUP_LIMIT_MS = 30 * 60_000;
 
 const args = process.argv.slice(2);
 const asked = args.filter((arg) => arg !== "--write");

@@ -1,22 +1,28 @@
 // An install, a compile and a test run as one command, from its start to its exit, in each sandbox and in none.
 // Usage: [ROUNDS=N] node bench/work.mjs [CONTENDER…]
 import { execFileSync, spawnSync } from "node:child_process";
-import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { report } from "./figures.mjs";
 import { underBubblewrap, underPeer } from "./other-sandboxes.mjs";
 import { ADDRESSES, newSampleProject, port } from "./sample-project.mjs";
-import { CORDON, env, median, scratch, timeInTurns, untilTidy } from "./support.mjs";
+import { CORDON, env, median, policyFile, scratch, timeInTurns, untilTidy } from "./support.mjs";
 
-const ROUNDS = Number(process.env.ROUNDS ?? 3);
+const ROUNDS = Number(process.env.ROUNDS ?? 7);
 const SAY_TIME = "date +time=%s.%N";
 const COMMAND = ["sh", "-ec", [SAY_TIME, "npm ci", "npm run build", "npm test", SAY_TIME].join("; ")];
 const GOAL = 1.1;
 
-function underCordon(sensor, command) {
-  const policy = join(scratch, `${sensor}.json`);
-  writeFileSync(policy, JSON.stringify({ network: { allow: ["npm"] }, observe: { sensor } }));
-  return [process.execPath, CORDON, "run", "--policy", policy, "--", ...command];
+/** Without the preset, nothing of HOME's npm settings is seen inside. */
+function passingThrough(project, home) {
+  for (const name of [".npmrc", "registry.crt"]) {
+    writeFileSync(join(project, name), readFileSync(join(home, name), "utf8").replaceAll(home, project));
+  }
+  return { allow: [`localhost:${port}`] };
+}
+
+function underCordon(policy, command) {
+  return [process.execPath, CORDON, "run", "--policy", policyFile(policy), "--", ...command];
 }
 
 const CONTENDERS = {
@@ -35,13 +41,22 @@ const CONTENDERS = {
         allow: [`${ADDRESSES[1]}:${port}`],
       }),
   },
-  cordon: { label: "Cordon", goal: GOAL, wrap: (command) => underCordon("auto", command) },
+  cordon: {
+    label: "Cordon",
+    goal: GOAL,
+    wrap: (command, { project, home }) => underCordon({ network: passingThrough(project, home) }, command),
+  },
+  preset: {
+    label: "Cordon with the `npm` preset",
+    goal: GOAL,
+    wrap: (command) => underCordon({ network: { allow: ["npm"] } }, command),
+  },
   // For anyone else, the row above is this one.
   ...(process.getuid() === 0 && {
     seccomp: {
-      label: "Cordon with an ordinary user's sensor",
+      label: "Cordon with the preset and an ordinary user's sensor",
       goal: GOAL,
-      wrap: (command) => underCordon("seccomp", command),
+      wrap: (command) => underCordon({ network: { allow: ["npm"] }, observe: { sensor: "seccomp" } }, command),
     },
   }),
 };
@@ -94,6 +109,11 @@ const installed = readdirSync(join(plain.project, "node_modules"), { recursive: 
 report("Files installed", installed.length);
 report("Their size", installed.reduce((sum, { size }) => sum + size, 0) / 1e6, { unit: "MB" });
 const middle = ({ rounds }, field = "seconds") => median(rounds.map((round) => round[field]));
+const plainTimes = plain.rounds.map(({ seconds }) => seconds);
+report("With no sandbox, the slowest round against the fastest", Math.max(...plainTimes), {
+  against: Math.min(...plainTimes),
+  unit: "s",
+});
 const peer = sandboxes.find(({ name }) => name === "peer");
 for (const sandbox of sandboxes) {
   const { label, goal } = sandbox;

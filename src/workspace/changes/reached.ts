@@ -1,5 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { expandHome } from "../../core/files.ts";
 import { pathFromBytes } from "../../core/path-bytes.ts";
 import type { Start } from "../begin.ts";
 import { type ConfigEntry, readConfig } from "../git/config.ts";
@@ -37,8 +38,7 @@ export function stopsOnTheWay(path: string): string[] {
 
 /** The hooks, monitors and included files that git would run or obey. Every setting counts, whichever would win. */
 export function obeyedByGit({ root, repositories, hooksPath, home }: Start): string[] {
-  const locate = (folder: string, value: string): string =>
-    resolve(folder, home && value.startsWith("~/") ? join(home, value.slice(2)) : value);
+  const locate = (folder: string, value: string): string => resolve(folder, home ? expandHome(value, home) : value);
   return repositories.flatMap(({ workTree, gitDir, commonDir }) => {
     const files = new Set([`${commonDir}/config`, `${gitDir}/config.worktree`]);
     const config: ConfigEntry[] = [];
