@@ -49,6 +49,28 @@ it("a git source is cloned at its revision, keeps its login out of the state, an
   });
 });
 
+it("git runs on a source only inside a sandbox, though on the host for a project", async () => {
+  const bench = new Bench({ ".gitignore": "out\n" });
+  const { driver, world } = bench;
+  await world.commitAll();
+  // Inside, the folder of its log is not the host's.
+  world.write({
+    "../spy/git": `#!/bin/sh\n{ echo "$*" >> ${world.root}/calls; } 2>/dev/null\nexec /usr/bin/git "$@"\n`,
+  });
+  world.env.PATH = `${world.path("../spy")}:${world.env.PATH}`;
+  const server = await startGitHttp({ password: PASSWORD } as never);
+  onTestFinished(server.stop);
+  const work = async (spec: object) => {
+    const id = await bench.create(spec);
+    await bench.sh(id, "echo out >.gitignore; touch out; echo new >new; git add -A; git commit -qm new");
+    await driver.stop(id);
+    expect(await textOf(driver.diff(id))).toContain("+new");
+    return existsSync(join(world.root, "calls"));
+  };
+  const url = `http://user:${PASSWORD}@127.0.0.1:${server.port}/acme/app.git`;
+  expect([await work({ source: { type: "git", url } }), await work({ project: "." })]).toEqual([false, true]);
+});
+
 it("a confined source reaches only what the sandbox's own policy allows", async () => {
   const bench = new Bench({}, { confineSources: true });
   const archive = gzipSync(tarOf([file("a.txt", "one"), file(".wh.kept", "")]));

@@ -25,6 +25,21 @@ function nextAsk(world: World, waiting = 1) {
   });
 }
 
+it("an ask cannot be answered from inside, even by the path of the run's socket", async () => {
+  const { world, flags, requests, post } = await asking(ONE_USER);
+  // curl's 7 says that it could not connect.
+  const knock = `curl -sm 1 --unix-socket ${world.state}/runs/$CORDON_RUN/control.sock run; echo "knocked: $?"`;
+  const live = await world.start(`echo ready; ${post} & read; ${knock}; wait`, flags);
+  const ask = await nextAsk(world);
+  live.type("\n");
+  await live.sees("knocked: 7");
+  const [{ id }] = await world.json("ls");
+  expect(await world.host(`set +e; ${knock}`, { env: { CORDON_RUN: id } })).toMatch(/^knocked: (?!7$)\d+$/);
+  expect(requests).toEqual([]);
+  await world.ok("approve", ask.id);
+  await live.sees("hello 200");
+});
+
 describe.each(USERS)("an ask, for $name", (user) => {
   it("holds a request, which arrives once after approval and never after a denial", onceInVm(user), async () => {
     const { world, flags, requests, post } = await asking(user);

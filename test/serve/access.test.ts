@@ -139,8 +139,22 @@ describe("tokens", () => {
     expect((await site.fetch("/metrics")).status).toBe(401);
     for (const path of ["/openapi.json", "/health", "/healthz", "/readyz"])
       expect((await site.fetch(path)).status).toBe(200);
-    expect((await site.fetch("/")).headers.get("content-security-policy")).toContain("script-src");
     expect((await site.fetch("/v1/me", real)).status).toBe(200);
+  });
+
+  test("no cookie is set or taken, and the console may load only its own files", async () => {
+    const token = await site.token("ann", "acme");
+    const [page, me] = [await site.fetch("/"), await site.fetch("/v1/me", token)];
+    expect([page, me].map(({ status, headers }) => [status, headers.get("set-cookie")])).toEqual([
+      [200, null],
+      [200, null],
+    ]);
+    const cookie = ["token", "authorization", "cordon", "session"].map((name) => `${name}=${token}`).join("; ");
+    expect((await fetch(`${site.url}/v1/me`, { headers: { cookie } })).status).toBe(401);
+
+    const directives = page.headers.get("content-security-policy").split("; ");
+    expect(directives).toEqual(expect.arrayContaining(["default-src 'none'", "require-trusted-types-for 'script'"]));
+    expect(directives.filter((directive) => !/^[a-z-]+ '(none|self|script)'$/.test(directive))).toEqual([]);
   });
 
   test("one that the command made works until it is revoked, which cuts its streams and tunnels", async () => {
