@@ -35,7 +35,7 @@ static void run_file_job(struct frame *frame, int pipe_end) {
   if (frame->type != FRAME_MEASURE) wait_for_helpers();
   if (frame->type == FRAME_EXPORT) {
     uint64_t slack = field_number(frame);
-    export_tree(folder, slack, field_list(frame));
+    export_tree(folder, slack, has_field(frame) ? field_list(frame) : (char *[]){NULL});
   } else if (frame->type == FRAME_IMPORT) import_tree(folder);
   else if (frame->type == FRAME_MEASURE) dprintf(STDOUT_FILENO, "%ju", (uintmax_t)measure_folder(folder));
   else discard(folder, field_list(frame));

@@ -12,10 +12,11 @@ import { readPlainRun } from "./run-flags.ts";
 export async function main(args: string[]): Promise<void> {
   try {
     const host = currentHost();
-    // A press of Tab changes nothing, and has no place for messages.
+    // A press of Tab has no place for messages.
     if (args[0] === "__complete") return (await import("./completion/index.ts")).printCompletions(host, args.slice(1));
-    await tidyUp(host);
+    // Nor has this, so it leaves the tidying to a command that can say what it did.
     if (args[0] === "__store") return await (await import("../run/store-later.ts")).storeBulk(host, args[1] ?? "");
+    await tidyUp(host);
     const run = args[0] === "run" ? readPlainRun(args.slice(1)) : undefined;
     if (run) process.exitCode = await (await import("./commands/run-command.ts")).runCommand(host, run.argv, run.flags);
     else await (await import("./program.ts")).runProgram(host, args);

@@ -14,7 +14,7 @@ import {
 } from "../workspace/state.ts";
 import { releaseBase } from "./bases.ts";
 import { askRun, isRunning } from "./control/client.ts";
-import { refreshChanges } from "./refresh.ts";
+import { awaitsBulk, refreshChanges, refreshPatch } from "./refresh.ts";
 import { exportLockOf, scratchOf, spentScratchOf } from "./scratch.ts";
 import type { SelectedRun } from "./select.ts";
 import { RunStore, runState } from "./store.ts";
@@ -78,7 +78,9 @@ export async function pruneRuns(host: HostContext, records: boolean): Promise<st
   const pruned: string[] = [];
   for (const run of store.list()) {
     const folder = store.folderOf(run.id);
-    if (runState(run) === "running" || existsSync(scratchOf(folder))) continue;
+    if (runState(run) === "running") continue;
+    if (existsSync(scratchOf(folder)) && awaitsBulk(folder)) await refreshPatch(host, { run, folder });
+    if (existsSync(scratchOf(folder))) continue;
     const state = changeState(folder);
     if (state === "staged" || (state === "none" && !records)) continue;
     if (await drop(host, { run, folder }, { records })) pruned.push(run.id);

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { errorMessage } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
 import { withLock } from "../core/lock.ts";
 import { type Undo, undoAll } from "../core/undo.ts";
@@ -29,11 +30,24 @@ export async function refreshChanges(host: HostContext, selected: SelectedRun): 
   await withLock(exportLockOf(selected.folder), () => exportIfBehind(host, selected));
 }
 
+/** The same for a command that can do without the folders that were put off. Returns notes, if it has to. */
+export async function refreshPatch(host: HostContext, selected: SelectedRun): Promise<string[]> {
+  try {
+    await refreshChanges(host, selected);
+    return [];
+  } catch (error) {
+    if (!awaitsBulk(selected.folder)) throw error;
+    return [`The run's large git-ignored and HOME folders are not stored yet: ${errorMessage(error)}`];
+  }
+}
+
+export function awaitsBulk(runFolder: string): boolean {
+  return readChangeSet(runFolder)?.putOff !== undefined;
+}
+
 /** Call it under the export lock. */
 export async function exportIfBehind(host: HostContext, { run, folder }: SelectedRun): Promise<void> {
   if (!existsSync(scratchOf(folder))) return;
-  // Nothing can be mounted without the project, and the patch is whole as it is.
-  if (!existsSync(run.project) && readChangeSet(folder)?.putOff) return;
   const store = new RunStore(host.stateDir);
   const { stages, readOnlyPaths: mounts } = savedStages(folder);
   // Should the image be gone, the host's git serves, confined as ever, so that no commit is lost.

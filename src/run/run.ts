@@ -13,6 +13,7 @@ import type { RunRequest } from "./plan.ts";
 import { retireScratch } from "./scratch.ts";
 import type { RunServices } from "./services/index.ts";
 import { type RunParts, startParts } from "./start.ts";
+import type { PendingBulk } from "./store-later.ts";
 import { limitDecision } from "./watchdog.ts";
 
 /** Between asking a command to end and killing it. */
@@ -62,7 +63,7 @@ export class Run {
   private live: Promise<LivePolicy> | undefined;
   private discarded: Promise<void> | undefined;
   private discardsLater = false;
-  private storeBulkLater: (() => void) | undefined;
+  private bulk: PendingBulk | undefined;
 
   constructor(parts: RunParts) {
     this.parts = parts;
@@ -213,7 +214,7 @@ export class Run {
     if (isEphemeral) await attempt(() => this.forgetChanges());
     const stored = isEphemeral ? undefined : await attempt(() => this.exportLast(putsOffBulk && isOnThisDisk));
     if (stored) await this.parts.pod?.keepChanges();
-    if ((stored || isEphemeral) && !this.storeBulkLater && (await attempt(() => retireScratch(this.parts.folder)))) {
+    if ((stored || isEphemeral) && !this.bulk && (await attempt(() => retireScratch(this.parts.folder)))) {
       this.discardsLater = isAboutToExit && isOnThisDisk && holdsManyPaths(this.parts.folder);
       // What the sandbox fails to delete, `release` does.
       if (!this.discardsLater) this.discarded = sandbox.discardFiles().catch(() => {});
@@ -241,16 +242,15 @@ export class Run {
   async close(): Promise<void> {
     const { sandbox, release } = this.parts;
     await this.discarded;
-    await sandbox.stop();
-    await release(this.discardsLater);
-    this.storeBulkLater?.();
+    const endSandbox = (): Promise<void> => sandbox.stop().then(() => release(this.discardsLater));
+    await (this.bulk ? this.bulk.handOver(endSandbox) : endSandbox());
   }
 
   private async exportLast(putsOffBulk: boolean): Promise<Pick<Outcome, "changes" | "storedLater">> {
     if (!putsOffBulk) return { changes: await this.exportChanges() };
     await this.exports;
     const { summary, putOff } = await exportAllButBulk(this.parts.folder, this.parts.sandbox.files);
-    if (putOff.length > 0) this.storeBulkLater = await (await import("./store-later.ts")).reserveExport(this.parts);
+    if (putOff.length > 0) this.bulk = await (await import("./store-later.ts")).holdBulk(this.parts);
     return {
       changes: summary,
       storedLater: putOff.flatMap(({ tree, path }) => (tree === PROJECT_STAGE ? [path] : [])),

@@ -70,12 +70,38 @@ describe("large folders that apply leaves out", () => {
 
     await world.host("mv ../app ../away");
     const id = basename(runFolder(world));
-    expect((await world.cordon(["diff", id], { cwd: ".." })).stdout, "without its project").toContain("+b");
+    const away = (...args: string[]) => world.cordon([...args, id], { cwd: ".." });
+    expect(await away("diff")).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("+b"),
+      stderr: expect.stringContaining("not stored yet"),
+    });
+    expect([(await away("diff", "--ignored")).code, (await away("rm")).code]).toEqual([125, 125]);
     await world.host("mv away app; cd app; git branch later", { cwd: ".." });
     await world.ok("apply", "--", "web", "web/node_modules");
     expect(putOff(world)).toBeUndefined();
     const after = "ls web/node_modules | wc -l; git log -1 --format=%s; git branch --list later";
     expect(await world.host(after)).toBe("600\nsecond\n  later");
+  });
+
+  it("are stored for a diff while the run's output is still unread, and for prune after a kill", async () => {
+    const world = new World(ONE_USER);
+    const script = `${fill("~/.npm")}; head -c 300000 /dev/zero`;
+    const unread = world.spawn([
+      "bash",
+      "-c",
+      `{ ${world.bin} run -- bash -c '${script}' </dev/null | { read <&3; wc -c; }; } 3<&0`,
+    ]);
+    await eventually(() => expect(world.read(join(runFolder(world), "run.json"))).toContain('"end"'));
+    await world.ok("diff");
+    expect([putOff(world), unread.stdout]).toEqual([undefined, ""]);
+    unread.type("\n");
+    expect((await unread.done).stdout).toBe("300000\n");
+
+    await world.inside(fill("~/.npm"), [], withoutStorer(world));
+    expect((await world.json("ls")).map(({ changes }) => changes)).toEqual(["unread", "unchanged"]);
+    await world.ok("prune", "--records");
+    expect(await world.json("ls")).toEqual([]);
   });
 
   it("are stored at once if git does not ignore them", async () => {

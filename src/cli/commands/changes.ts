@@ -3,6 +3,7 @@ import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import type { SelectedRun } from "../../run/select.ts";
 import type { Register } from "../command.ts";
+import { say } from "../output.ts";
 import type { ApplyFlags } from "./changes-apply.ts";
 import type { DiffFlags } from "./changes-diff.ts";
 
@@ -61,6 +62,8 @@ async function openTarget(host: HostContext, command: Command): Promise<{ select
   const selected = (await import("../../run/select.ts")).selectRun(host, reference);
   const { projectPath } = await import("./changes-words.ts");
   const paths = named.map((path) => projectPath(host, selected, path));
-  await (await import("../../run/refresh.ts")).refreshChanges(host, selected);
+  const { refreshChanges, refreshPatch } = await import("../../run/refresh.ts");
+  if (paths.length > 0 || command.opts().ignored) await refreshChanges(host, selected);
+  else say(...(await refreshPatch(host, selected)));
   return { selected, paths };
 }
