@@ -1,5 +1,5 @@
 // Loads the command's chunks as they are needed, each with V8's code cache if the build made one.
-// start.js holds all those that a plain `cordon run` needs. scripts/chunks.mjs writes these files.
+// Each start*.js holds all those that one kind of command needs. scripts/chunks.mjs writes these files.
 const { readFileSync, writeFileSync } = require("node:fs");
 const { dirname } = require("node:path");
 const { Script } = require("node:vm");
@@ -65,7 +65,7 @@ exports.start = async (args) => {
     define("start-hook.js");
     return load("./hook.js").hook(args.slice(1));
   }
-  define("start.js");
+  define(command === "run" ? "start.js" : "start-other.js");
   await load("./main.js").main(args);
 };
 

@@ -1,5 +1,6 @@
 // Bundles the command for a quick start. Node's own module loaders would take longer than the sandbox does, so rehearsals
-// show which chunks a plain run, a broker and a hook need. Those go into a first file for each, with V8's code cache.
+// show which chunks a plain run, a broker, a hook and the other commands need. Those go into a first file for each, with
+// V8's code cache.
 import { spawnSync } from "node:child_process";
 import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -13,6 +14,7 @@ const RUN_WITH_POLICY = ["run", "--policy", "../policy.yaml", "true"];
 const POLICY = "network: { allow: [npm, example.com] }\nlimits: { time: 1m }\n";
 const RUN_WITH_CAPABILITY = ["run", "--policy", "../capability.yaml", "true"];
 const CAPABILITY = "capabilities: { api: { kind: http, url: 'https://api.test', credential: { file: token } } }\n";
+const AFTER_A_RUN = ["diff", "log", "why", "report", "verify", "apply", "undo", "approvals"].map((word) => [word]);
 const HOOK = ["hook", "claude"];
 const RULES = `rules:
   - { name: a, on: exec, when: "action.program == 'npm' && 'publish' in action.args", then: deny }
@@ -66,6 +68,13 @@ async function rehearseRuns(scratch, chunks) {
   rehearse(scratch, all);
 }
 
+/** Before the runs' own rehearsal, which starts its first file's cache afresh. */
+async function rehearseOthers(scratch, chunks) {
+  rehearse(scratch, [["run", "touch", "new"]]);
+  await writeFirstFile("start-other.js", chunks, rehearse(scratch, [["ls"]]).command);
+  rehearse(scratch, [["ls"], ...AFTER_A_RUN]);
+}
+
 async function rehearseHook(scratch, chunks) {
   mkdirSync(join(scratch, "rules"));
   writeFileSync(join(scratch, "rules/cordon.yaml"), RULES);
@@ -80,7 +89,8 @@ export async function bundleCommand() {
   rmSync(FOLDER, { recursive: true, force: true });
   mkdirSync(FOLDER, { recursive: true });
   await Promise.all([...chunks.keys()].map((name) => writeChunk(join(FOLDER, name), name, chunks)));
-  for (const name of ["start.js", "start-broker.js", "start-hook.js"]) await writeFirstFile(name, chunks);
+  for (const name of ["start.js", "start-broker.js", "start-hook.js", "start-other.js"])
+    await writeFirstFile(name, chunks);
   // Postgres's parser looks for this file beside its own code.
   copyFileSync(join(ROOT, "node_modules/libpg-query/wasm/libpg-query.wasm"), join(FOLDER, "libpg-query.wasm"));
 
@@ -89,6 +99,7 @@ export async function bundleCommand() {
   spawnSync("git", ["init", "--quiet", "project"], { cwd: scratch, env: { PATH: process.env.PATH } });
   mkdirSync(join(scratch, "project"), { recursive: true });
   writeFileSync(join(scratch, "home/.gitconfig"), "[user]\nname = Test User\n");
+  await rehearseOthers(scratch, chunks);
   await rehearseRuns(scratch, chunks);
   await rehearseHook(scratch, chunks);
   rmSync(scratch, { recursive: true, force: true });
