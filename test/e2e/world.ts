@@ -1,5 +1,5 @@
 import { type ChildProcessWithoutNullStreams, spawn, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { expect, inject, onTestFinished, vi } from "vitest";
@@ -75,7 +75,7 @@ export class Live {
 }
 
 export function eventually<T>(check: () => T | Promise<T>) {
-  return vi.waitFor(check, { timeout: BACK_END === "container" ? 50_000 : 240_000, interval: 25 });
+  return vi.waitFor(check, { timeout: BACK_END === "container" ? 50_000 : 240_000, interval: 100 });
 }
 
 export function quoted(word: string) {
@@ -222,7 +222,7 @@ export class World {
   private async remove() {
     const running = this.live.filter(({ child }) => child.exitCode === null && child.signalCode === null);
     for (const { child } of running) child.kill("SIGKILL");
-    if (existsSync(join(this.state, "live"))) {
+    if (existsSync(join(this.state, "live")) && readdirSync(join(this.state, "live")).length > 0) {
       // Any command takes away the cgroups of a killed run.
       const listed = await this.cordon(["ls", "--all", "--json"], { cwd: this.root });
       const live = listed.code === 0 ? JSON.parse(listed.stdout).filter((run) => run.state === "running") : [];
