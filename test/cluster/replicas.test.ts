@@ -46,9 +46,9 @@ async function onCluster({ folder, capabilities, env, projects, servers }: Estat
   };
   const values = {
     tls: { names: ["localhost"] },
-    replicas: { lease: "4s" },
+    replicas: { lease: "6s" },
     broker: { count: 1, env: Object.entries(env).map(([name, value]) => ({ name, value })) },
-    workers: { patience: "12s", warm: [{ count: 1 }] },
+    workers: { patience: "18s", warm: [{ count: 1 }] },
     server: {
       capabilities: offered,
       projects: Object.fromEntries(Object.entries(near).map(([name, path]) => [name, { path, apply: true }])),

@@ -29,12 +29,12 @@ test("another Node than the build's keeps a cache in the state folder, and takes
   const run = ["run", "true"];
   // Neither of these has compiled what a whole run does.
   await cacheUse(["run", "no-such-program"]);
-  await cacheUse(["ls"]);
+  await cacheUse(["log"]);
   expect([await cacheUse(run), await cacheUse(run)]).toEqual(["none", "used"]);
 
   const [folder] = readdirSync(join(world.state, "cache/code"));
   const kept = readdirSync(join(world.state, "cache/code", folder));
-  // `ls` loads chunks beyond the first file.
+  // `log` loads chunks beyond the first file.
   expect(kept.filter((name) => name.startsWith("other-")).length).toBeGreaterThan(1);
   const file = join(world.state, "cache/code", folder, "run-start.js");
   truncateSync(file, statSync(file).size >> 1);

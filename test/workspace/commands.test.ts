@@ -10,7 +10,7 @@ import { each } from "./stand-in.ts";
 import { World } from "./world.ts";
 
 // These runs have no supervisor and no record.
-vi.mock("../../src/run/refresh.ts", () => ({ refreshChanges: vi.fn() }));
+vi.mock("../../src/run/refresh.ts", () => ({ refreshChanges: async () => {}, refreshPatch: async () => [] }));
 vi.mock("../../src/run/extend-record.ts", () => ({ extendRecord: vi.fn() }));
 
 async function cordon(world: World, args: string[], folder: string = ""): Promise<{ out: string; said: string }> {
