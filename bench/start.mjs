@@ -8,7 +8,7 @@ import { underBubblewrap, underPeer } from "./other-sandboxes.mjs";
 import { CORDON, env, newProject, scratch, timeInTurns } from "./support.mjs";
 
 const [FOLDERS, FILES_EACH] = [2500, 20];
-const [ROUNDS, ROUNDS_WITH_PEER] = [25, 7];
+const [ROUNDS, ROUNDS_WITH_PEER] = [61, 15];
 const NOBODY = 65_534;
 const TOKEN = "a-made-up-token";
 
