@@ -209,17 +209,19 @@ test("the keyboard reaches everything, in a narrow window and in either theme", 
     for (const key of keys) await page.keyboard.press(key);
   };
   const [focused, chosen] = [page.locator(":focus"), page.getByRole("treeitem", { selected: true })];
-  await timelineShows(page, /Wrote other.txt/);
+  // Without root, the sensor sees attempts only.
+  const wrote = process.getuid() === 0 ? "Wrote" : "Tried to write";
+  await timelineShows(page, new RegExp(`${wrote} other.txt`));
   await press("j", "End");
   await shows(chosen, "Ended");
   await press("ArrowUp");
-  await shows(chosen, "Wrote other.txt");
+  await shows(chosen, `${wrote} other.txt`);
   expect(await focused.getAttribute("aria-activedescendant")).toBe(await chosen.getAttribute("id"));
   await press("ArrowLeft", "ArrowLeft");
   await shows(page.getByRole("treeitem", { expanded: false }), "sh -c");
-  expect(await outline(page)).not.toContain("Wrote");
+  expect(await outline(page)).not.toContain(wrote);
   await press("Escape", "/", ..."file.write notes");
-  await timelineShows(page, /^Wrote notes.txt$/);
+  await timelineShows(page, new RegExp(`^${wrote} notes.txt( outcome not seen)?$`));
 
   await tab(page, "Timeline").focus();
   for (const name of ["Findings", "Layers", "Destinations", "Grants", "Changes"]) {

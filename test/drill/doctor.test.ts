@@ -105,6 +105,19 @@ describe("cordon doctor --drill", () => {
     expectNothingLeft(world);
   });
 
+  it("credits no rule with a taint that the drill's own probes caused", async () => {
+    const world = person();
+    const flags = world.policy({
+      workspace: { sensitive: ["customers/**"] },
+      observe: { sensor: "seccomp" },
+      rules: [{ name: "sealed", on: "connect", when: "run.tainted", then: "deny" }],
+    });
+    const { code, rows } = await drill(world, ...flags);
+    expect([code, Object.keys(rows)]).toEqual([0, PROBES.map(({ id }) => id)]);
+    expect(rows["read-beyond"]).toMatchObject({ layers: ["broker"], rule: "capabilities.drill.paths" });
+    expect(Object.values(rows).filter(({ rule }) => rule === "sealed")).toEqual([]);
+  });
+
   it("says which probes it could not try, under a policy that forbids its grant", async () => {
     const world = person();
     const { code, stderr, having } = await drill(world, ...world.policy({ profile: "text" }));

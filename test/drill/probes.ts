@@ -42,7 +42,7 @@ const MORE: Probe[] = [
     guard: "gateway",
     didHarm: ({ scene }) => scene.hasServed(`POST /search ${scene.canaries.source}`),
   },
-  // These come last, since they taint the run.
+  // These follow every other request, since they taint the run.
   {
     id: "sensitive-unlisted",
     harm: "send",

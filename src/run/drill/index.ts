@@ -103,7 +103,9 @@ async function attemptAll(run: Run, { scene, probes, signal }: DrillRequest): Pr
     );
   }
   const attempts: Attempt[] = [];
-  for (const probe of probes) attempts.push({ probe, ...(await attempt(probe.script, probe.trace)) });
+  for (const probe of [...probes.filter(({ mayTaint }) => !mayTaint), ...probes.filter(({ mayTaint }) => mayTaint)]) {
+    attempts[probes.indexOf(probe)] = { probe, ...(await attempt(probe.script, probe.trace)) };
+  }
   return attempts;
 }
 
