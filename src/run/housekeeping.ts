@@ -55,11 +55,10 @@ export async function removeRun(host: HostContext, selected: SelectedRun, option
   } else if (runState(run) === "running") {
     throw new CordonError(`Run ${label} is still running.`, { remedy: `End it with: cordon stop ${label}` });
   } else {
-    await refreshChanges(host, selected);
+    await refreshPatch(host, selected);
     if (changeState(folder) === "staged") throw neverApplied(label);
   }
   await discardIfEphemeral(selected);
-  if (existsSync(scratchOf(folder))) await withLock(exportLockOf(folder), async () => removeScratch(scratchOf(folder)));
   if (!(await drop(host, selected, options))) throw neverApplied(label);
   const store = new RunStore(host.stateDir);
   const current = store.read(run.id);
@@ -79,8 +78,10 @@ export async function pruneRuns(host: HostContext, records: boolean): Promise<st
   for (const run of store.list()) {
     const folder = store.folderOf(run.id);
     if (runState(run) === "running") continue;
-    if (existsSync(scratchOf(folder)) && awaitsBulk(folder)) await refreshPatch(host, { run, folder });
-    if (existsSync(scratchOf(folder))) continue;
+    if (existsSync(scratchOf(folder))) {
+      if (!awaitsBulk(folder)) continue;
+      await refreshPatch(host, { run, folder });
+    }
     const state = changeState(folder);
     if (state === "staged" || (state === "none" && !records)) continue;
     if (await drop(host, { run, folder }, { records })) pruned.push(run.id);
@@ -90,6 +91,7 @@ export async function pruneRuns(host: HostContext, records: boolean): Promise<st
 
 /** False if the run has unapplied work by now: an undo can come between the caller's look and the lock. */
 async function drop(host: HostContext, { run, folder }: SelectedRun, options: RemoveOptions): Promise<boolean> {
+  if (existsSync(scratchOf(folder))) await withLock(exportLockOf(folder), async () => removeScratch(scratchOf(folder)));
   // A large run's own remover may still be at it.
   if (options.records) removeScratch(spentScratchOf(folder));
   try {

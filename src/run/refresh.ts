@@ -10,8 +10,9 @@ import type { LayoutOptions } from "../sandbox/container/layout.ts";
 import { KernelLimits } from "../sandbox/container/limits.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { savedStages } from "../workspace/begin.ts";
-import { readChangeSet } from "../workspace/changes/change-set.ts";
+import { type PutOff, putOffInProject, readChangeSet } from "../workspace/changes/change-set.ts";
 import { exportChanges } from "../workspace/export.ts";
+import { isAtOrBelow } from "../workspace/paths.ts";
 import { emptyFolder } from "./bases.ts";
 import { askRun } from "./control/client.ts";
 import { claimResources, releaseResources } from "./leftovers.ts";
@@ -30,14 +31,19 @@ export async function refreshChanges(host: HostContext, selected: SelectedRun): 
   await withLock(exportLockOf(selected.folder), () => exportIfBehind(host, selected));
 }
 
-/** The same for a command that can do without the folders that were put off. Returns notes, if it has to. */
-export async function refreshPatch(host: HostContext, selected: SelectedRun): Promise<string[]> {
+/** The same, but it can do without the put-off folders that none of `paths` touches. Returns notes, if it has to. */
+export async function refreshPatch(host: HostContext, selected: SelectedRun, paths: string[] = []): Promise<string[]> {
   try {
     await refreshChanges(host, selected);
     return [];
   } catch (error) {
-    if (!awaitsBulk(selected.folder)) throw error;
-    return [`The run's large git-ignored and HOME folders are not stored yet: ${errorMessage(error)}`];
+    const set = readChangeSet(selected.folder);
+    const isNamed = ({ path }: PutOff): boolean =>
+      paths.some((named) => isAtOrBelow(named, path) || isAtOrBelow(path, named));
+    if (!set?.putOff || putOffInProject(set).some(isNamed)) throw error;
+    return [
+      `The run's large git-ignored and HOME folders are not stored yet, or counted in full: ${errorMessage(error)}`,
+    ];
   }
 }
 

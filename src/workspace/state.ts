@@ -1,7 +1,7 @@
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { draftOf, hasSettled, writeWhole } from "../core/files.ts";
-import { INDEX_FILE, readChangeSet } from "./changes/change-set.ts";
+import { INDEX_FILE, putOffInProject, readChangeSet } from "./changes/change-set.ts";
 import { LEDGER_FILE, RELATED_FILE, readLedger } from "./changes/ledger.ts";
 import { pendingOf } from "./changes/pending.ts";
 import { withRunLock } from "./lock.ts";
@@ -50,7 +50,7 @@ export function changeState(runFolder: string): ChangeState {
   const { changes, repositories } = pendingOf(set, ledger);
   if (repositories.length > 0 || changes.some(({ ignored }) => !ignored)) return "staged";
   if (ledger.applies.length > 0 || ledger.related.some(({ isLater }) => isLater)) return "applied";
-  if (changes.length > 0) return "staged";
+  if (changes.length > 0 || putOffInProject(set).length > 0) return "staged";
   return ledger.related.length > 0 ? "applied" : "unchanged";
 }
 

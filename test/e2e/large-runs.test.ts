@@ -66,7 +66,7 @@ describe("large folders that apply leaves out", () => {
     world.write({ "web/node_modules/old": "old\n" });
     const script = `rm -r web; ${fill("web/node_modules")}; echo b > web/a; git commit -qam second`;
     await world.inside(script, [], withoutStorer(world));
-    expect(putOff(world)).toEqual([{ tree: "project", path: "web/node_modules" }]);
+    expect(putOff(world)).toMatchObject([{ tree: "project", path: "web/node_modules" }]);
 
     await world.host("mv ../app ../away");
     const id = basename(runFolder(world));
@@ -102,6 +102,63 @@ describe("large folders that apply leaves out", () => {
     expect((await world.json("ls")).map(({ changes }) => changes)).toEqual(["unread", "unchanged"]);
     await world.ok("prune", "--records");
     expect(await world.json("ls")).toEqual([]);
+  });
+
+  it("hold up no diff while the run's summary waits for a full pipe", async () => {
+    const world = new World(ONE_USER);
+    const run = `head -c 65536 /dev/zero; ${world.bin} run -- bash -c '${fill("~/.npm")}' </dev/null`;
+    const unread = world.spawn(["bash", "-c", `{ { ${run}; } 2>&1 | { read <&3; tr -d '\\0'; }; } 3<&0`]);
+    await eventually(() => expect(world.read(join(runFolder(world), "run.json"))).toContain('"end"'));
+    await world.ok("diff");
+    unread.type("\n");
+    expect((await unread.done).stdout).toContain("no changes");
+  });
+
+  it.each([
+    ["moved in before they are stored is a conflict", "", "mv ../mine node_modules; touch node_modules/new", 1, "mine"],
+    ["there all along is replaced", "mv ../mine node_modules; touch node_modules/new", "true", 0, "1"],
+  ])("a file in a folder that was %s", async (_, before, after, code, content) => {
+    const world = await new World(ONE_USER, { ".gitignore": "node_modules\n", "../mine/1": "mine\n" }).commitAll();
+    if (before) await world.host(before);
+    await world.inside(fill("node_modules"), [], withoutStorer(world));
+    await world.host(after);
+    expect((await world.cordon(["apply", "--", "node_modules"])).code).toBe(code);
+    expect(world.read("node_modules/1")).toBe(`${content}\n`);
+  });
+
+  describe("that cannot be stored", () => {
+    async function stuck() {
+      const world = await new World(ONE_USER, { ".gitignore": "node_modules\n", "node_modules/old": "" }).commitAll();
+      const script = `${fill("node_modules")}; ${fill("~/.npm")}; mkdir .vscode; echo {} > .vscode/tasks.json`;
+      await world.inside(script, [], withoutStorer(world));
+      // The store cannot append to a folder.
+      const carried = join(runFolder(world), "changes/export-1.carried");
+      await world.host(`rm -f ${carried}; mkdir ${carried}`);
+      return world;
+    }
+
+    it.each([["rm"], ["prune"]])("hold up neither other paths nor, once those are applied, %s", async (remove) => {
+      const world = await stuck();
+      const args = remove === "rm" ? [remove, basename(runFolder(world))] : [remove];
+      const hasRawWrites = () => existsSync(join(runFolder(world), "stage"));
+      const early = await world.cordon(args);
+      expect([early.stderr, hasRawWrites()]).toEqual([expect.stringMatching(/rm --force|of 0 runs/), true]);
+      for (const path of ["node_modules", "node_modules/1", "."])
+        expect((await world.cordon(["apply", "--", path])).code, path).toBe(125);
+
+      expect((await world.ok("apply", "--", ".vscode/tasks.json")).stderr).toContain("not stored yet");
+      expect(world.read(".vscode/tasks.json")).toBe("{}\n");
+      await world.ok(...args);
+      expect(hasRawWrites()).toBe(false);
+    });
+
+    it("count as unapplied work, though they are all that the run wrote", async () => {
+      const world = await new World(ONE_USER, { ".gitignore": "node_modules\n", "node_modules/old": "" }).commitAll();
+      await world.inside(fill("node_modules"), [], withoutStorer(world));
+      await world.host("mv ../app ../away");
+      const { code, stderr } = await world.cordon(["rm", basename(runFolder(world))], { cwd: ".." });
+      expect([code, stderr]).toEqual([125, expect.stringContaining("rm --force")]);
+    });
   });
 
   it("are stored at once if git does not ignore them", async () => {

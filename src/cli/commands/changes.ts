@@ -63,7 +63,7 @@ async function openTarget(host: HostContext, command: Command): Promise<{ select
   const { projectPath } = await import("./changes-words.ts");
   const paths = named.map((path) => projectPath(host, selected, path));
   const { refreshChanges, refreshPatch } = await import("../../run/refresh.ts");
-  if (paths.length > 0 || command.opts().ignored) await refreshChanges(host, selected);
-  else say(...(await refreshPatch(host, selected)));
+  if (command.opts().ignored) await refreshChanges(host, selected);
+  else say(...(await refreshPatch(host, selected, paths)));
   return { selected, paths };
 }

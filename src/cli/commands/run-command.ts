@@ -50,17 +50,19 @@ export async function runCommand(host: HostContext, command: string[], flags: Ru
 
   const errors = [...outcome.errors];
   if (writeFailure) errors.push(new CordonError(`Some of the command's output was lost: ${writeFailure.message}`));
-  for (const error of errors) reportError(error);
   const exitCode = outcome.exitCode || (errors.length > 0 ? EXIT_CORDON_FAILED : 0);
   const willApply = apply === true && exitCode === 0 && outcome.reason === "exit";
-  say(
-    ...limitLines(outcome),
-    ...findingLines(outcome, Boolean(quiet)),
-    ...(quiet ? [] : summaryLines(parts, outcome, willApply)),
-  );
-  // The sandbox has been deleting its files meanwhile. Node would set up this stream as it closes the sandbox's socket.
+  // The sandbox is deleting its files meanwhile. Node would set up this stream as it closes the sandbox's socket.
   void process.stderr;
-  await run.close();
+  // A full pipe blocks `say`, and by then no lock may be held.
+  await run.close().finally(() => {
+    for (const error of errors) reportError(error);
+    say(
+      ...limitLines(outcome),
+      ...findingLines(outcome, Boolean(quiet)),
+      ...(quiet ? [] : summaryLines(parts, outcome, willApply)),
+    );
+  });
   if (!willApply) return exitCode;
   const { applyRun } = await import("./changes-apply.ts");
   await applyRun(host, { run: parts.store.find(parts.info.id), folder: parts.folder });

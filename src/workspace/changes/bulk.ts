@@ -4,13 +4,18 @@ import { byPath, isCovered, withFolders } from "../paths.ts";
 import { PROJECT_STAGE } from "../plan.ts";
 import type { Change, ChangeSet, PutOff } from "./change-set.ts";
 import { type Export, exportProject } from "./export-project.ts";
+import { HostTree } from "./host-tree.ts";
 
 /** Undefined if one of the folders is not git-ignored after all: its files are then part of the run's summary. */
-export function awaitingBulk(set: ChangeSet, { previous, intake: { putOff } }: Export): ChangeSet | undefined {
-  const folders = foldersIn(PROJECT_STAGE, putOff);
+export function awaitingBulk(set: ChangeSet, { start, previous, intake }: Export): ChangeSet | undefined {
+  const folders = foldersIn(PROJECT_STAGE, intake.putOff);
   if (set.changes.filter(({ path, ignored }) => ignored && folders.has(path)).length < folders.size) return undefined;
   // What an earlier export found there has the originals.
   const earlier = previous.changes.filter(({ path }) => isCovered(path, folders) && !folders.has(path));
+  const host = new HostTree(start.root);
+  const putOff = intake.putOff.map((it) =>
+    it.tree === PROJECT_STAGE ? { ...it, inode: host.stat(it.path)?.ino } : it,
+  );
   return { ...set, changes: [...set.changes, ...earlier.map(asIgnored)].sort(byPath), putOff };
 }
 
@@ -21,7 +26,7 @@ export async function readBulk(job: Export): Promise<ChangeSet> {
   await intake.carryAll(HOME_TREE, within(foldersIn(HOME_TREE, putOff), files.exportTree(HOME_TREE)));
   const folders = foldersIn(PROJECT_STAGE, putOff);
   const isBulk = ({ path }: Change): boolean => isCovered(path, folders);
-  const ofBulk = { ...job, previous: { ...previous, changes: previous.changes.filter(isBulk) } };
+  const ofBulk = { ...job, previous: { ...job.previous, changes: previous.changes.filter(isBulk) } };
   const found = folders.size > 0 ? await exportProject(ofBulk, within(folders, files.exportTree(PROJECT_STAGE))) : [];
   return {
     ...previous,

@@ -1,5 +1,6 @@
 import type { Refs } from "../git/refs.ts";
 import type { Repository } from "../git/repository.ts";
+import { PROJECT_STAGE } from "../plan.ts";
 import { changesPath, FORMAT, readStored, type Stored } from "../stored.ts";
 
 /** A stretch of a data file. */
@@ -45,6 +46,8 @@ export type Carried = { tree: string; path: string } & (
 export interface PutOff {
   tree: string;
   path: string;
+  /** Of the project's folder on the host when the run ended, if it had one. */
+  inode?: number;
 }
 
 export interface RepositoryChange {
@@ -73,6 +76,10 @@ export interface ChangeSet extends Stored {
 export const INDEX_FILE = "index.json";
 /** The contents of `Change`s. It is only appended to, so a reader needs no lock. */
 export const DATA_FILE = "data";
+
+export function putOffInProject({ putOff = [] }: ChangeSet): PutOff[] {
+  return putOff.filter(({ tree }) => tree === PROJECT_STAGE);
+}
 
 export function carriedFile(generation: number): string {
   return `export-${generation}.carried`;

@@ -1,7 +1,7 @@
 import { errorCode } from "../../core/errors.ts";
 import type { Start } from "../begin.ts";
 import { byPath, isCovered, parentOf } from "../paths.ts";
-import { type Change, type ChangeSet, isSame, type Version } from "./change-set.ts";
+import { type Change, type ChangeSet, isSame, putOffInProject, type Version } from "./change-set.ts";
 import { Contents } from "./contents.ts";
 import { GitBase } from "./git-base.ts";
 import { isGitPath } from "./git-folders.ts";
@@ -34,7 +34,7 @@ export class Comparison {
     this.contents = new Contents(runFolder, previous.changes);
     this.host = new HostTree(start.base ?? start.root);
     this.gitBase = new GitBase(start, this.contents);
-    this.movedFolders = new MovedFolders(runFolder, start, this.host);
+    this.movedFolders = new MovedFolders(runFolder, start, this.host, putOffInProject(previous));
     this.previous = new Map(previous.changes.map((change) => [change.path, change]));
     this.taken = takenVersions(ledger);
     this.untouchable = new Set([...start.hidden, ...previous.unseen]);

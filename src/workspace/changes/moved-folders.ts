@@ -4,6 +4,7 @@ import { PACKAGE_FOLDERS } from "../hide/defaults.ts";
 import type { Scan } from "../hide/scan.ts";
 import { parentOf } from "../paths.ts";
 import { changesPath } from "../stored.ts";
+import type { PutOff } from "./change-set.ts";
 import type { HostTree } from "./host-tree.ts";
 
 /** Knows the host's folders that came to their place during the run. The files in them keep their old times. */
@@ -11,12 +12,14 @@ export class MovedFolders {
   private readonly runFolder: string;
   private readonly start: Start;
   private readonly host: HostTree;
+  private readonly putOff: PutOff[];
   private inodes: Map<string, number | undefined> | undefined;
 
-  constructor(runFolder: string, start: Start, host: HostTree) {
+  constructor(runFolder: string, start: Start, host: HostTree, putOff: PutOff[]) {
     this.runFolder = runFolder;
     this.start = start;
     this.host = host;
+    this.putOff = putOff;
   }
 
   hold(path: string): boolean {
@@ -27,6 +30,7 @@ export class MovedFolders {
   private has(folder: string): boolean {
     const stats = this.host.stat(folder);
     if (!stats || !this.isRecent(stats.ctimeMs)) return false;
+    if (this.putOff.some(({ path, inode }) => path === folder && inode !== stats.ino)) return true;
     const inodes = this.inodesAtStart();
     if (inodes.has(folder)) return inodes.get(folder) !== stats.ino;
     const wouldBeListed = inodes.size > 0 && !folder.split("/").some((name) => PACKAGE_FOLDERS.has(name));
