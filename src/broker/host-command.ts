@@ -11,14 +11,17 @@ export function runHostCommand(argv: string[], cwd: string, env: NodeJS.ProcessE
     const child = spawn(program, args, { cwd, env, stdio: ["ignore", "pipe", "ignore"] });
     const chunks: Buffer[] = [];
     let size = 0;
-    const fail = (problem: string): void => {
+    const fail = (problem: string, remedy: string = "Run it to see why."): void => {
       clearTimeout(deadline);
       child.kill("SIGKILL");
       child.stdout.destroy();
-      reject(new CordonError(`The credential's command, ${program}, ${problem}.`, { remedy: "Run it to see why." }));
+      reject(new CordonError(`The credential's command, ${program}, ${problem}.`, { remedy }));
     };
     const deadline = setTimeout(() => fail(`took longer than ${LONGEST_MS / 1000} seconds`), LONGEST_MS);
-    child.on("error", (error) => fail(errorCode(error) === "ENOENT" ? "was not found" : `gave ${errorCode(error)}`));
+    child.on("error", (error) => {
+      if (errorCode(error) === "ENOENT") fail("was not found", "Install it, or give its whole path.");
+      else fail(`gave ${errorCode(error)}`);
+    });
     child.stdout.on("data", (chunk: Buffer) => {
       size += chunk.length;
       if (size > LARGEST_SECRET) fail("printed more than 1 MiB");

@@ -1,10 +1,39 @@
 import { writeSync } from "node:fs";
-import { errorCode } from "../core/errors.ts";
+import { EXIT_CORDON_FAILED, errorCode, errorMessage } from "../core/errors.ts";
 import { printable } from "../core/text.ts";
+
+let stdoutState: "unused" | "open" | "closed" = "unused";
+
+/** Standard output, for a reader that can leave early as `head` does. Any other failed write fails the command. */
+export function stdout(): NodeJS.WriteStream {
+  if (stdoutState !== "unused") return process.stdout;
+  stdoutState = "open";
+  return process.stdout.on("error", (error) => {
+    if (stdoutState === "open" && errorCode(error) !== "EPIPE") {
+      say(`Cannot write the output: ${errorMessage(error)}`);
+      // The command has yet to set its own status.
+      process.once("exit", () => {
+        process.exitCode = EXIT_CORDON_FAILED;
+      });
+    }
+    stdoutState = "closed";
+  });
+}
+
+export function isStdoutClosed(): boolean {
+  return stdoutState === "closed";
+}
+
+/** For a long listing: waits while the reader is behind. The line is escaped already. */
+export function printInTurn(line: string): Promise<void> {
+  return new Promise((resolve) => {
+    if (stdout().write(`${line}\n`, () => resolve())) resolve();
+  });
+}
 
 /** Prints lines of a command's result. Each is escaped, since most hold text from a sandbox. */
 export function print(...lines: string[]): void {
-  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(""));
+  stdout().write(lines.map((line) => `${printable(line)}\n`).join(""));
 }
 
 let lateWrite: Promise<unknown> | undefined;
@@ -36,5 +65,5 @@ export function safeJson(value: unknown, indent?: number): string {
 }
 
 export function printJson(value: unknown): void {
-  process.stdout.write(`${safeJson(value, 2)}\n`);
+  stdout().write(`${safeJson(value, 2)}\n`);
 }

@@ -1,6 +1,7 @@
 import { Command, CommanderError } from "commander";
 import { EXIT_CORDON_FAILED } from "../core/errors.ts";
 import type { HostContext } from "../core/host-context.ts";
+import { shellWord } from "../core/text.ts";
 import { VERSION } from "../core/version.ts";
 import type { Register } from "./command.ts";
 import { registerApprovalCommands } from "./commands/approvals.ts";
@@ -20,7 +21,8 @@ import { registerRunsCommands } from "./commands/runs.ts";
 import { registerServeCommands } from "./commands/serve.ts";
 import { registerUiCommand } from "./commands/ui.ts";
 import { registerWorkerCommand } from "./commands/worker.ts";
-import { addHelp } from "./help/index.ts";
+import { addHelp, subcommandOf } from "./help/index.ts";
+import { say } from "./output.ts";
 
 const OTHER_COMMANDS: Register[] = [
   registerChangeCommands,
@@ -54,10 +56,16 @@ export function createProgram(host: HostContext): Command {
 }
 
 export async function runProgram(host: HostContext, args: string[]): Promise<void> {
+  const program = createProgram(host);
   try {
-    await createProgram(host).parseAsync(args, { from: "user" });
+    await program.parseAsync(args, { from: "user" });
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
+    const words = args[0] === "--" ? args.slice(1) : args;
+    if (error.code === "commander.unknownCommand" && !subcommandOf(program, words[0] ?? "")) {
+      const line = words.map(shellWord).join(" ");
+      say("List the commands with: cordon help", `To run a program in a sandbox: cordon run -- ${line}`);
+    }
     process.exitCode = error.exitCode && EXIT_CORDON_FAILED;
   }
 }

@@ -1,3 +1,4 @@
+import { CordonError } from "../core/errors.ts";
 import type { PolicyRequest } from "../policy/request.ts";
 
 export interface RunFlags extends Omit<PolicyRequest, "file" | "inline"> {
@@ -55,4 +56,10 @@ export function readPlainRun(args: readonly string[]): { argv: string[]; flags: 
     flags[name] = RUN_FLAGS[name].isRepeatable ? [...((flags[name] as string[] | undefined) ?? []), `${value}`] : value;
   }
   return STARTING_POINTS.filter((name) => name in flags).length > 1 ? undefined : { argv: args.slice(next), flags };
+}
+
+/** A flag whose value was forgotten takes the `--` after it. */
+export function refuseMissingValue(flags: RunFlags): void {
+  const [name] = Object.entries(flags).find(([, value]) => [value].flat().includes("--")) ?? [];
+  if (name) throw new CordonError(`--${name} needs a value.`, { remedy: "See: cordon help run" });
 }

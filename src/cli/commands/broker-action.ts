@@ -21,7 +21,6 @@ export async function broker(host: HostContext, flags: BrokerCommandFlags): Prom
   process.on("unhandledRejection", (error) =>
     say(`a failure that nothing waited for: ${errorCode(error) ?? "no code"}`),
   );
-  process.stdout.on("error", () => {});
   const asked = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
   print(`Listening on https://${hostInUrl(settings.address.host)}:${service.port}`);
   await asked;

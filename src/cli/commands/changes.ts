@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
+import { shellWord } from "../../core/text.ts";
 import type { SelectedRun } from "../../run/select.ts";
 import type { Register } from "../command.ts";
 import { say } from "../output.ts";
@@ -59,11 +60,21 @@ async function openTarget(host: HostContext, command: Command): Promise<{ select
       remedy: `Put paths after --, as in: cordon ${command.name()} -- PATH`,
     });
   }
-  const selected = (await import("../../run/select.ts")).selectRun(host, reference);
+  const selected = await selectTarget(host, command, reference);
   const { projectPath } = await import("./changes-words.ts");
   const paths = named.map((path) => projectPath(host, selected, path));
   const { refreshChanges, refreshPatch } = await import("../../run/refresh.ts");
   if (command.opts().ignored) await refreshChanges(host, selected);
   else say(...(await refreshPatch(host, selected, paths)));
   return { selected, paths };
+}
+
+async function selectTarget(host: HostContext, command: Command, reference: string | undefined): Promise<SelectedRun> {
+  try {
+    return (await import("../../run/select.ts")).selectRun(host, reference);
+  } catch (error) {
+    if (reference === undefined || !(error instanceof CordonError) || error.code !== "not_found") throw error;
+    const asPath = `If that is a path: cordon ${command.name()} -- ${shellWord(reference)}`;
+    throw new CordonError(error.message, { remedy: `${error.remedy}\n${asPath}`, code: error.code });
+  }
 }

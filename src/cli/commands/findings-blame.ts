@@ -5,8 +5,7 @@ import type { HostContext } from "../../core/host-context.ts";
 import { counted, printable } from "../../core/text.ts";
 import { chainOf } from "../../run/report.ts";
 import { selectRun } from "../../run/select.ts";
-import { Listing } from "../listing.ts";
-import { safeJson, say } from "../output.ts";
+import { printInTurn, safeJson, say } from "../output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export async function blame(
@@ -25,8 +24,8 @@ export async function blame(
   const touches = blames.flatMap((one) => one.touches);
   const lines = blames.flatMap((one) => one.touches.flatMap((touch) => touchLines(touch, one.folders)));
   const listing = touches.map((touch) => ({ id: `${touch.run}:${touch.seq}`, ...touch }));
-  if (options.json) await new Listing().write(safeJson(listing, 2));
-  else if (lines.length > 0) await new Listing().write(lines.map(printable).join("\n"));
+  if (options.json) await printInTurn(safeJson(listing, 2));
+  else if (lines.length > 0) await printInTurn(lines.map(printable).join("\n"));
 
   const omitted = blames.reduce((sum, one) => sum + one.omitted, 0);
   if (omitted > 0) say(`Not shown: ${counted(omitted, "earlier change")}. See: cordon log --type file`);

@@ -7,8 +7,7 @@ import type { HostContext } from "../../core/host-context.ts";
 import { printable } from "../../core/text.ts";
 import { reportChain } from "../../run/report.ts";
 import { selectRun } from "../../run/select.ts";
-import { Listing } from "../listing.ts";
-import { safeJson } from "../output.ts";
+import { printInTurn, safeJson } from "../output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export interface ReportOptions {
@@ -20,7 +19,7 @@ export interface ReportOptions {
 
 export async function report(host: HostContext, reference: string | undefined, options: ReportOptions): Promise<void> {
   const runs = await reportChain(host, selectRun(host, reference), eventsOf);
-  await new Listing().write(formatted(runs, options));
+  await printInTurn(formatted(runs, options));
   const { failOn } = options;
   if (failOn && runs.some(({ findings }) => findings.some(({ severity }) => isAtLeast(severity, failOn))))
     process.exitCode ||= 1;

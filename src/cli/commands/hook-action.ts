@@ -13,6 +13,7 @@ import { objectionTo } from "../../run/hook/on-host.ts";
 import { askWords, failureWords, refusalWords } from "../../run/hook/words.ts";
 import { currentHost } from "../../run/host-context.ts";
 import { findProject } from "../../workspace/project.ts";
+import { stdout } from "../output.ts";
 
 /** The only exit code that stops a call in every agent. After any other, some go on. */
 const EXIT_DENIED = 2;
@@ -39,7 +40,7 @@ async function answer(args: string[]): Promise<void> {
   const file = values.policy && resolve(host.cwd, values.policy);
   if (values.config) {
     const argv = [process.argv[1] ?? "cordon", "hook", agent, ...(file ? ["--policy", file] : [])];
-    return void process.stdout.write(hookFileOnHost(agent, argv));
+    return void stdout().write(hookFileOnHost(agent, argv));
   }
   const input = await readInput();
   if (host.env.CORDON_RUN) {

@@ -5,8 +5,7 @@ import { CordonError } from "../../core/errors.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { resolveAllowEntry } from "../../policy/allow.ts";
 import { selectRun } from "../../run/select.ts";
-import { Listing } from "../listing.ts";
-import { safeJson } from "../output.ts";
+import { printInTurn, safeJson } from "../output.ts";
 import { eventsOf } from "./record-read.ts";
 
 export async function learn(
@@ -25,5 +24,5 @@ export async function learn(
     }
   };
   const proposal = await propose(eventsOf(selected), resolve);
-  await new Listing().write(options.json ? safeJson({ id, ...proposal }, 2) : proposalLines(id, proposal).join("\n"));
+  await printInTurn(options.json ? safeJson({ id, ...proposal }, 2) : proposalLines(id, proposal).join("\n"));
 }

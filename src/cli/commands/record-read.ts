@@ -1,5 +1,7 @@
 import { describeEvent, typeMatches } from "../../audit/describe.ts";
+import { EVENT_FAMILIES, EVENT_TYPES } from "../../audit/event-types.ts";
 import { explain, explanationLines } from "../../audit/why.ts";
+import { CordonError } from "../../core/errors.ts";
 import { keepHeapSmall } from "../../core/garbage.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { counted, printable } from "../../core/text.ts";
@@ -7,8 +9,7 @@ import { readingsOfExec } from "../../policy/rules/exec.ts";
 import type { StoredEvent } from "../../record/line.ts";
 import { readEvents, stateOf } from "../../run/events.ts";
 import { type SelectedRun, selectRun } from "../../run/select.ts";
-import { Listing } from "../listing.ts";
-import { safeJson, say } from "../output.ts";
+import { isStdoutClosed, printInTurn, safeJson, say } from "../output.ts";
 
 export interface LogOptions {
   type?: string;
@@ -17,16 +18,25 @@ export interface LogOptions {
 }
 
 export async function log(host: HostContext, reference: string | undefined, options: LogOptions): Promise<void> {
+  if (options.type !== undefined) checkType(options.type);
   const selected = selectRun(host, reference);
-  const listing = new Listing();
   const isGrowing = (): boolean =>
-    Boolean(options.follow) && !listing.isClosed && stateOf(host, selected) === "running";
+    Boolean(options.follow) && !isStdoutClosed() && stateOf(host, selected) === "running";
   for await (const event of eventsOf(selected, isGrowing)) {
-    if (listing.isClosed) return;
+    if (isStdoutClosed()) return;
     if (options.type !== undefined && !typeMatches(options.type, event.type)) continue;
-    await listing.write(options.json ? safeJson(event) : printable(describeEvent(event)));
+    await printInTurn(options.json ? safeJson(event) : printable(describeEvent(event)));
   }
   if (stateOf(host, selected) === "unfinished") sayUnfinished(selected);
+}
+
+/** A mistyped one would read as a run that did nothing of the kind. */
+function checkType(wanted: string): void {
+  if (EVENT_TYPES.some((type) => typeMatches(wanted, type))) return;
+  const related = EVENT_TYPES.filter((type) => typeMatches(wanted.replace(/\..*/s, ""), type));
+  throw new CordonError(`There is no event of type "${wanted}".`, {
+    remedy: `Choose from: ${(related.length > 0 ? related : EVENT_FAMILIES).join(", ")}`,
+  });
 }
 
 export async function why(
@@ -37,7 +47,7 @@ export async function why(
   const selected = selectRun(host, reference);
   const state = stateOf(host, selected);
   const explanation = await explain(eventsOf(selected), readingsOfExec);
-  await new Listing().write(
+  await printInTurn(
     options.json
       ? safeJson({ id: selected.run.id, state, ...explanation }, 2)
       : explanationLines(explanation).map(printable).join("\n"),

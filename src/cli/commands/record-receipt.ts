@@ -3,21 +3,20 @@ import { counted, listed, printable, shellWord } from "../../core/text.ts";
 import { checkReceipt, type ReceiptExpectations, type ReceiptVerdict } from "../../record/receipt/check.ts";
 import type { Predicate, RunAccount } from "../../record/receipt/statement.ts";
 import { selectRun } from "../../run/select.ts";
-import { Listing } from "../listing.ts";
-import { safeJson, say } from "../output.ts";
+import { printInTurn, safeJson, say } from "../output.ts";
 
 export async function printReceipt(host: HostContext, reference: string | undefined): Promise<void> {
   // Issuing can start a sandbox, and checking a receipt should load none of that.
   const { issueReceipt } = await import("../../run/receipt.ts");
   const { envelope, predicate } = await issueReceipt(host, selectRun(host, reference));
-  await new Listing().write(safeJson(envelope));
+  await printInTurn(safeJson(envelope));
   say(...predicate.earlier.filter((run) => "problem" in run).map(earlierLine));
 }
 
 export async function verifyReceipt(file: string, expected: ReceiptExpectations, json: boolean): Promise<void> {
   const verdict = await checkReceipt(file, expected);
   if (verdict.status !== "intact") process.exitCode = 1;
-  await new Listing().write(json ? safeJson(verdict, 2) : verdictLines(verdict).map(printable).join("\n"));
+  await printInTurn(json ? safeJson(verdict, 2) : verdictLines(verdict).map(printable).join("\n"));
 }
 
 function verdictLines(verdict: ReceiptVerdict): string[] {

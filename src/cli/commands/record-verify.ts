@@ -11,8 +11,7 @@ import { type Verdict, type VerifyOptions, verifyRecord } from "../../record/ver
 import { knownOfRun } from "../../run/record-facts.ts";
 import { type SelectedRun, selectRun } from "../../run/select.ts";
 import { RunStore, runState } from "../../run/store.ts";
-import { Listing } from "../listing.ts";
-import { safeJson } from "../output.ts";
+import { printInTurn, safeJson } from "../output.ts";
 
 export interface VerifyCommandOptions {
   key?: string;
@@ -56,7 +55,7 @@ export async function verify(
 
   const isRunning = !isCopy && runState(subject.run) === "running";
   if (verdict.status !== "intact") process.exitCode = 1;
-  await new Listing().write(
+  await printInTurn(
     options.json ? safeJson(verdict, 2) : verdictLines(verdict, isCopy, isRunning).map(printable).join("\n"),
   );
 }

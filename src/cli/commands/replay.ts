@@ -7,8 +7,7 @@ import { loadPolicy } from "../../policy/load.ts";
 import { Checker } from "../../run/check.ts";
 import { stateOf } from "../../run/events.ts";
 import { selectRun } from "../../run/select.ts";
-import { Listing } from "../listing.ts";
-import { safeJson } from "../output.ts";
+import { printInTurn, safeJson } from "../output.ts";
 import type { CheckOptions } from "./check-action.ts";
 import { eventsOf } from "./record-read.ts";
 
@@ -28,7 +27,7 @@ export async function replay(host: HostContext, references: string[], options: R
     results.push({ id: selected.run.id, ...result });
   }
   const lines = results.flatMap((result) => replayLines(result.id, result));
-  await new Listing().write(json ? safeJson(results, 2) : lines.map(printable).join("\n"));
+  await printInTurn(json ? safeJson(results, 2) : lines.map(printable).join("\n"));
 }
 
 /** An agent's preset would add to the new policy what it added to the old one. */

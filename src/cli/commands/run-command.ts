@@ -7,12 +7,13 @@ import { attach } from "../attach.ts";
 import { say } from "../output.ts";
 import { stderrProgress } from "../progress.ts";
 import { reportError } from "../report.ts";
-import type { RunFlags } from "../run-flags.ts";
+import { type RunFlags, refuseMissingValue } from "../run-flags.ts";
 import { findingLines, limitLines, summaryLines } from "../summary.ts";
 import { localWiring } from "../wiring.ts";
 
 /** `cordon run`. Resolves to the exit code. */
 export async function runCommand(host: HostContext, command: string[], flags: RunFlags): Promise<number> {
+  refuseMissingValue(flags);
   const { policy: file, name, from, continue: shouldContinue, fresh, apply, quiet, ...policyFlags } = flags;
   const progress = quiet ? undefined : stderrProgress(host.env.TERM);
   const run = await Run.start(host, {

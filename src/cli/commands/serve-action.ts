@@ -34,7 +34,6 @@ export async function serve(host: HostContext, flags: ServeFlags): Promise<void>
   if (settings.cluster) setInterval(() => renewTls(server), READ_TLS_EVERY_MS).unref();
   // One request's fault must not end every tenant's sandboxes.
   process.on("unhandledRejection", (error) => say(`a failure that nothing waited for: ${withCauses(error)}`));
-  process.stdout.on("error", () => {});
   try {
     await greet(host, settings, server);
     await asked.promise;

@@ -3,6 +3,7 @@ import type { Command, Option } from "commander";
 import type { HostContext } from "../../core/host-context.ts";
 import { printable } from "../../core/text.ts";
 import { subcommandOf } from "../help/index.ts";
+import { stdout } from "../output.ts";
 import { createProgram } from "../program.ts";
 import { type Candidate, type Offer, offering, valuesFor } from "./values.ts";
 
@@ -24,7 +25,7 @@ interface Place {
 export function printCompletions(host: HostContext, words: string[]): void {
   const { kind, candidates } = complete(host, words);
   const lines = candidates.map(([word, about = ""]) => `${word}\t${printable(about.replace(/\s+/g, " "))}\n`);
-  process.stdout.write(`${kind}\n${lines.join("")}`);
+  stdout().write(`${kind}\n${lines.join("")}`);
 }
 
 export function complete(host: HostContext, words: string[]): Offer {

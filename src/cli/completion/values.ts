@@ -1,5 +1,6 @@
 // What can stand for an argument or a flag's value, by the name that its definition gives it.
 import { readdirSync } from "node:fs";
+import { EVENT_FAMILIES, EVENT_TYPES } from "../../audit/event-types.ts";
 import { HOOK_AGENTS } from "../../core/hook.ts";
 import type { HostContext } from "../../core/host-context.ts";
 import { BUILT_IN, ownPresetFolder } from "../../policy/agents/find.ts";
@@ -38,6 +39,7 @@ export function offering(words: Iterable<string>): Offer {
 export function valuesFor(host: HostContext, { command, flag, placeholder }: Slot): Offer {
   if (flag === "--profile") return offering(CHOICES.profile);
   if (flag === "--isolation") return offering(CHOICES.isolation);
+  if (flag === "--type") return offering(new Set([...EVENT_FAMILIES, ...EVENT_TYPES]));
   if (flag === "--role") return offering(ROLES);
   if (flag === "--agent") return offering([...BUILT_IN, ...ownPresets(host), NO_AGENT]);
   if (flag === "--image") return { ...offering(["host"]), kind: "files" };

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { CordonError } from "../../core/errors.ts";
+import { stdout } from "../output.ts";
 import { EXAMPLES, type Example } from "./examples.ts";
 
 /** The top-level help, in the order that a newcomer needs it. */
@@ -38,6 +39,7 @@ export function addHelp(program: Command): void {
   }
   program.configureHelp({ subcommandTerm: (command) => command.name() });
   for (const [path, command] of commandsByPath(program)) {
+    command.configureOutput({ writeOut: (text) => void stdout().write(text) });
     command.helpCommand(false).addHelpText("after", () => exampleText(EXAMPLES[path] ?? []));
   }
 }
